@@ -8,6 +8,7 @@ from trex._typing import Array
 _SINGULAR = 1e-12
 # NumPy runs at full speed along rows of at least so many entries.
 _LONG_ROW = 8_192
+_JOINED = 128
 
 
 def standard_errors(covariance: Array) -> Array:
@@ -47,6 +48,13 @@ def weighted_gram(columns: Array, weights: Array | None) -> Array:
 def column_sums(x: Array, weights: Array) -> Array:
     """x′·weights, without the copy that np.dot makes of a slice of a Fortran-ordered matrix."""
     return np.dot(weights, x) if x.flags.forc else np.einsum("i,ij->j", weights, x)
+
+
+def column_means(x: Array) -> Array:
+    """Sums down short rows are slow, so a C-ordered x is seen as fewer, longer ones."""
+    count, (n, q) = len(x) // _JOINED * x.flags.c_contiguous, x.shape
+    head, tail = x[: count * _JOINED].reshape(count, _JOINED * q), x[count * _JOINED :]
+    return ((np.ones(count) @ head).reshape(_JOINED, q).sum(axis=0) + tail.sum(axis=0)) / n
 
 
 def by_column(operation: np.ufunc, x: Array, values: Array, out: Array | None = None) -> Array:

@@ -64,7 +64,7 @@ class _Regression(RegressorMixin, BaseEstimator, ABC):
         self.coef_, self.intercept_ = self.beta_[first:], float(self.beta_[0]) if first else 0.0
         self.score_, self.info_ = solution.psi, solution.information
         self.residuals_ = solution.errors.copy()
-        self.fitted_values_ = design.y - solution.errors
+        self.fitted_values_ = design.y - self.residuals_
         self.converged_, self.n_iter_ = solution.converged, max(solution.n_iter, 1)
         return self
 

@@ -79,5 +79,7 @@ FEW_ROWS = 0.2
 # The rounds stop once the fit is within so many standard errors of the pilot, and its fitted
 # values are within this share of the errors' scale √V of the pilot's.
 SETTLED_ERRORS, SETTLED_MOVE = 3.0, 0.1
+# With ample rows, a pilot takes one last Newton step once that is within this share of √V.
+ROUGH_MOVE = 0.055
 # σ's equations are left out if they move no standard error of a sample by more than this share.
 IDLE_SPREAD = 0.015

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import trex
 from trex import tuning
-from trex.regression import spread
+from trex.regression import plain_spread
 
 ASM = trex.AntitonicScoreMatchingRegression
 
@@ -29,7 +29,8 @@ def test_a_large_fit_is_the_same_without_its_shortcuts_and_in_any_row_order(kind
     shuffled = ASM().fit(x[order], y[order])
     monkeypatch.setattr(tuning, "SETTLED_ERRORS", 0)
     monkeypatch.setattr(tuning, "IDLE_SPREAD", 0)
-    monkeypatch.setattr(spread, "_PLAIN", 0)
+    monkeypatch.setattr(plain_spread, "_PLAIN", 0)
+    monkeypatch.setattr(tuning, "ROUGH_MOVE", 0)
     for other in ASM().fit(x, y), shuffled:
         assert (abs(other.beta_ - quick.beta_) < 0.1 * quick.std_errors_).all()
         assert_allclose(other.std_errors_, quick.std_errors_, rtol=0.02)

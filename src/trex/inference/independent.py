@@ -30,42 +30,50 @@ def independent_meat(moments: MomentRows, kind: str) -> tuple[Covariance, Any]:
         kind = "HC1" if kind == "robust" else kind
     contrasts = moments.contrasts if kind == "robust" else None
     task = partial(_outer, moments.build, LEVERAGE_POWER[kind], contrasts)
-    outer, shares, sums = moments.rows.sum(task, *moments.columns)
+    outer, heavy, sums = moments.rows.sum(task, *moments.columns)
     df = moments.df
-    if kind != "robust":
+    if contrasts is None:
         return Covariance(outer * (moments.nobs / df if kind == "HC1" else 1), df, kind), sums
-    own = np.maximum(shares[0] ** 2 / np.maximum(shares[1], 1e-30 * shares[0] ** 2), 1)
-    own = np.where(own < tuning.FEW_ROWS * df, own, df)
-    found = Covariance(outer, df, "robust (HC3)", own_df=own if (own < df).any() else None)
-    if own.min() < min(df, _MANY):
-        found = replace(found, references=(_reference(moments),))
-    return found, sums
-
-
-def _reference(moments: MomentRows) -> Reference:
-    """Under sampling weights the errors' own variance is Z′W²Z, which takes a pass to find."""
-    assert moments.contrasts is not None and moments.build_hat is not None
-    build, whiten = moments.build_hat, np.eye(moments.contrasts.shape[1])
-    loadings = moments.contrasts
+    found, (fourth_powers, concentration) = Covariance(outer, df, "robust (HC3)"), heavy
+    if not fourth_powers.any():
+        return found, sums
+    variance = np.eye(len(concentration))
     if moments.weighted:
-        variance = moments.rows.sum(partial(_squared_weight_gram, build), *moments.columns)
+        # Under sampling weights the errors' own variance is Z′W²Z, which takes a pass to find.
+        variance = _hat_sum(moments, _squared_weight_gram)
+    unit = _of_length_one(contrasts)
+    total = np.einsum("ij,ij->i", unit @ variance, unit)
+    own = np.maximum(total**2 / np.maximum(fourth_powers, 1e-30 * total**2), 1)
+    own = np.where(own < tuning.FEW_ROWS * df, own, df)
+    found = replace(found, own_df=own if (own < df).any() else None)
+    if own.min() >= min(df, _MANY):
+        return found, sums
+    if moments.weighted:
         whiten = inverse_root(variance)[0]
-        loadings = loadings @ variance @ whiten.T
-    concentration = moments.rows.sum(partial(_concentration, build, whiten), *moments.columns)
-    return Reference(loadings, concentration + _NEGLIGIBLE * np.eye(len(whiten)))
+        contrasts = contrasts @ variance @ whiten.T
+        concentration = _hat_sum(moments, partial(_weighted_concentration, whiten))
+    reference = Reference(contrasts, concentration + _NEGLIGIBLE * np.eye(len(concentration)))
+    return replace(found, references=(reference,)), sums
 
 
-def _squared_weight_gram(build_hat: Callable[..., Hat], *block: Array) -> Array:
-    hat = build_hat(*block)
+def _hat_sum(moments: MomentRows, function: Callable[[Hat], Array]) -> Array:
+    return moments.rows.sum(partial(_of_hat, function, moments.build_hat), *moments.columns)
+
+
+def _of_hat(function: Callable[[Hat], Array], build_hat: Any, *block: Array) -> Array:
+    return function(build_hat(*block))
+
+
+def _squared_weight_gram(hat: Hat) -> Array:
     return weighted_gram(hat.root(), hat.weights)
 
 
-def _concentration(build_hat: Callable[..., Hat], whiten: Array, *block: Array) -> Array:
-    hat = build_hat(*block)
-    if hat.weights is None:
-        root = hat.root(hat.own > _NEGLIGIBLE)
-    else:
-        root = whiten @ hat.root() * np.sqrt(hat.weights)
+def _weighted_concentration(whiten: Array, hat: Hat) -> Array:
+    assert hat.weights is not None
+    return _concentration(whiten @ hat.root() * np.sqrt(hat.weights))
+
+
+def _concentration(root: Array) -> Array:
     shares = np.einsum("ij,ij->j", root, root)
     # Fitting costs a row one of its 1 / share degrees of freedom.
     return weighted_gram(root, shares / np.maximum(1 - shares, shares))
@@ -75,17 +83,23 @@ def _outer(
     build: Callable[..., Moments], power: float, contrasts: Array | None, *block: Array
 ) -> tuple:
     built = build(*block)
-    shares = 0 if contrasts is None or built.hat is None else _variance_shares(built.hat, contrasts)
-    return weighted_gram(built.rows(power), None), shares, built.sums
+    heavy = 0 if contrasts is None or built.hat is None else _heavy_rows(built.hat, contrasts)
+    return weighted_gram(built.rows(power), None), heavy, built.sums
 
 
-def _variance_shares(hat: Hat, contrasts: Array) -> Array:
-    """Σa² and Σa⁴, for a the rows' weights in each coefficient. It rests on (Σa²)²/Σa⁴ rows."""
-    contrasts = contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
-    if hat.weights is None:
-        squares = (contrasts @ hat.root(hat.own > _NEGLIGIBLE)) ** 2
-        total = np.full(len(contrasts), len(hat.own) / hat.n)
-    else:
-        squares = (contrasts @ hat.root()) ** 2 * hat.weights
-        total = squares.sum(axis=1)
-    return np.array([total, np.einsum("ij,ij->i", squares, squares)])
+def _heavy_rows(hat: Hat, contrasts: Array) -> tuple[Array, Array]:
+    """Σa⁴, for a the rows' weights in each coefficient, and the concentration without weights.
+
+    A coefficient rests on (Σa²)²/Σa⁴ rows.
+    """
+    own = hat.own if hat.weights is None else hat.own * np.maximum(hat.weights, 1)
+    heavy = np.flatnonzero(own > _NEGLIGIBLE)
+    root = hat.root(heavy)
+    squares = (_of_length_one(contrasts) @ root) ** 2
+    if hat.weights is not None:
+        squares *= hat.weights[heavy]
+    return np.einsum("ij,ij->i", squares, squares), _concentration(root)
+
+
+def _of_length_one(contrasts: Array) -> Array:
+    return contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)

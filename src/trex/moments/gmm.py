@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trex._checks import aligned, column_labels, require_choice, row_labels
-from trex._linalg import standard_errors
+from trex._linalg import column_means, standard_errors
 from trex._typing import Array
 from trex.inference.options import Vcov, resolve
 from trex.moments.antitonic import ResidualModel, learned_step
@@ -96,10 +97,11 @@ def gmm(
     # Each weight matrix and covariance asks again for the rows at the latest estimate.
     output = remembered(function, most=1)
     nobs, count = output(parameters.start).shape
-    labels, index, weights = function.columns, function.index, np.full(nobs, 1 / nobs)
+    labels, index = function.columns, function.index
+    means: Callable[[Array], Array] = column_means
     if instruments is not None:
         z = _read_instruments(aligned("instruments", instruments, index), function.shape)
-        labels, count, weights = column_labels(instruments), z.shape[1], z.T / nobs
+        labels, count, means = column_labels(instruments), z.shape[1], partial(np.dot, z.T / nobs)
         index = row_labels(instruments) if index is None else index
     names, root = labels or column_names(None, count), np.eye(count)
     if instruments is not None and name != "identity":
@@ -113,7 +115,7 @@ def gmm(
         return output(theta) if instruments is None else z * output(theta)
 
     criterion = Criterion(
-        remembered(lambda theta: function.total(weights, theta).ravel()),
+        remembered(lambda theta: function.summary(means, theta).ravel()),
         remembered(lambda theta: mean_covariance(rows(theta), vcov, 0)),
         parameters,
         names,

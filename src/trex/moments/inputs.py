@@ -144,16 +144,16 @@ class RowFunction:
     def __call__(self, theta: Array, *arguments: Any) -> Array:
         return self._checked(self._evaluate(theta, *arguments), theta)
 
-    def total(self, weights: Array, theta: Array, *arguments: Any) -> Array:
-        """``weights @ rows``. A plain array is read once, since finite sums vouch for it."""
+    def summary(self, sums: Callable[[Array], Array], theta: Array, *arguments: Any) -> Array:
+        """`sums` of the rows. A plain array is read once, since finite sums vouch for it."""
         value = self._evaluate(theta, *arguments)
         plain = type(value) is np.ndarray and value.dtype == float
         with np.errstate(all="ignore"):
             if plain and self.shape in (value.shape, (*value.shape, 1)):
-                total = weights @ value.reshape(self.shape)
+                total = sums(value.reshape(self.shape))
                 if np.isfinite(total).all():
                     return total
-            return weights @ self._checked(value, theta)
+            return sums(self._checked(value, theta))
 
     def _evaluate(self, theta: Array, *arguments: Any) -> Any:
         # The checks name the parameter value, which NumPy's own warning would not.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tqdm import tqdm
 
 from trex._checks import column_labels, matching, require_count, row_labels
-from trex._linalg import standard_errors
+from trex._linalg import column_means, standard_errors
 from trex._typing import Array
 from trex.inference.options import Vcov, resolve
 from trex.inference.sandwich import Covariance
@@ -115,7 +115,6 @@ def smm(
     labels = labels or simulator.columns
     names = labels or column_names(None, count)
     root = given_root(weighting, count, labels, _WEIGHTINGS) if name == "given" else np.eye(count)
-    shares = np.full(simulator.shape[0], 1 / (simulator.shape[0] * n_sim))
     inflation = 1 + nobs / (simulator.shape[0] * n_sim)
     target = rows.mean(axis=0)
     sampling = _sampling_covariance(rows, kind)
@@ -124,7 +123,8 @@ def smm(
     def gap(theta: Array) -> Array:
         counter.update()
         generators = (np.random.default_rng([entropy, number]) for number in range(n_sim))
-        return target - np.sum([simulator.total(shares, theta, g) for g in generators], 0)[columns]
+        means = [simulator.summary(column_means, theta, g) for g in generators]
+        return target - np.mean(means, axis=0)[columns]
 
     @remembered
     def covariance(theta: Array) -> Covariance:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trex import tuning
-from trex._linalg import weighted_gram
+from trex._linalg import standard_errors, weighted_gram
 from trex._typing import Array, Column, Index
 from trex.inference.bootstrap import bootstrap
 from trex.inference.meat import inflates_rows, meat_and_sums
@@ -44,41 +44,45 @@ def covariance(fit: Solution, model: Model, vcov: Vcov) -> tuple[Covariance, Arr
             fit = _without_idle_spread(fit)
         textbook = isinstance(vcov, str) and vcov != "robust" and not model.loss.estimates_slope
         rows = _Rows.of(fit, 0.0 if textbook else tuning.POOLING, inflates_rows(vcov))
-        meat, derivatives = meat_and_sums(_moment_rows(design, rows, *_columns(fit)), vcov)
+        moments = _moment_rows(design, rows, *_columns(fit))
+        if fit.spread:
+            moments = replace(moments, rows=design.rows.halved())
+        meat, derivatives = meat_and_sums(moments, vcov)
     return _reported(design, meat, _bread(derivatives))
 
 
 def influence(fit: Solution, index: Index) -> Array:
     """For a sample of the rows, each one's pull on the θ that this sample would give."""
-    built = _sampled_moments(fit, index)
+    moments = _pooled_rows(fit)
+    built = moments.build(
+        *(c if c is None else moments.rows.take(c, index) for c in moments.columns)
+    )
     return built.rows().T @ _bread(built.sums, singular=True).T
 
 
 def _without_idle_spread(fit: Solution) -> Solution:
     """Where the line is right, γ's error does not reach θ, and its equations only cost time."""
-    design, index = fit.design, fit.design.sample_index
-    if not fit.spread or design.effects or design.rows.n < _WORTH_A_SAMPLE * len(index):
+    design, sampler = fit.design, fit.design.sampler
+    if not (fit.spread and sampler) or design.rows.n < _WORTH_A_SAMPLE * sampler.size:
         return fit
-    moments = _sampled_moments(fit, index)
-    hat, rows = moments.hat, moments.rows()
-    assert hat
-    if np.linalg.eigvalsh(weighted_gram(hat.z, hat.weights))[0] < len(index) / 2:
-        return fit  # The sample has missed the rows on which some coefficient rests.
-    others = {name: row for name, row in moments.sums.items() if name != "spread"}
-    stacked, alone = (
-        np.linalg.norm(design.to_beta @ bread @ rows[: bread.shape[1]], axis=1)
-        for bread in (_bread(moments.sums, singular=True), _bread(others, singular=True))
-    )
-    if not np.allclose(alone, stacked, rtol=tuning.IDLE_SPREAD, atol=0):
+    spread = replace(fit.spread, design=fit.spread.design.sample(sampler))
+    resid = design.rows.take(fit.resid, sampler.sample.positions)
+    moments = _pooled_rows(replace(fit, design=design.sample(), resid=resid, spread=spread))
+    built = moments.build(*moments.columns)
+    meat = weighted_gram(built.rows(), 1 / sampler.sample.counts)
+
+    def errors(derivatives: dict) -> Array:
+        to_beta = design.to_beta @ _bread(derivatives, singular=True)
+        return standard_errors(to_beta @ meat[: to_beta.shape[1], : to_beta.shape[1]] @ to_beta.T)
+
+    others = {name: row for name, row in built.sums.items() if name != "spread"}
+    if not np.allclose(errors(others), errors(built.sums), rtol=tuning.IDLE_SPREAD, atol=0):
         return fit
     return replace(fit, spread=None, equations=fit.equations[:-1])
 
 
-def _sampled_moments(fit: Solution, index: Index) -> Moments:
-    moments = _moment_rows(fit.design, _Rows.of(fit, tuning.POOLING, False), *_columns(fit))
-    return moments.build(
-        *(c if c is None else moments.rows.take(c, index) for c in moments.columns)
-    )
+def _pooled_rows(fit: Solution) -> MomentRows:
+    return _moment_rows(fit.design, _Rows.of(fit, tuning.POOLING, False), *_columns(fit))
 
 
 def from_influence(design: Design, influence: Array, vcov: Vcov) -> tuple[Covariance, Array | None]:

@@ -1,6 +1,6 @@
 """The residuals' log sizes, the score that a spread solves on them, and the tests of a spread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,8 +9,8 @@ from scipy.special import chdtri
 
 from trex import tuning
 from trex._linalg import by_column
-from trex._typing import Array, Column, Index
-from trex.newton import Slope
+from trex._typing import Array, Index
+from trex.newton import Slope, minimise
 from trex.regression.design import Block, Design
 from trex.regression.losses.objective import SummedLoss
 from trex.regression.solution import Spread
@@ -18,6 +18,7 @@ from trex.rows.distribution import distribution
 
 # The mean capped size of a standard Gaussian error. It only fixes the units of σ.
 _MEAN_SIZE = 0.79
+_MAX_ITER, TOLERANCE = 50, 0.1
 
 
 class _LogSize:
@@ -41,6 +42,30 @@ def log_size(floor: float, resid: Array, scale: Array | None, hat: Array | None)
     return np.log(squares + floor**2) / 2
 
 
+@dataclass(frozen=True, eq=False)
+class Ridge(SummedLoss):
+    """The sizes' summed loss, plus half of the `penalty` on each squared coefficient."""
+
+    penalty: Array
+
+    @classmethod
+    def of(cls, spread: Spread) -> "Ridge":
+        design, n = spread.design, spread.design.rows.n
+        return cls(design, SIZE_SCORE, spread.gamma, None, n * spread.curvature, n * spread.penalty)
+
+    def slope(self, theta: Array) -> Slope:
+        point = super().slope(theta)
+        return Slope(theta, point.gradient + self.penalty * theta, point.noise)
+
+    def hessian(self, theta: Array) -> Array:
+        return super().hessian(theta) + np.diag(self.penalty)
+
+
+def minimum(start: Spread, tol: float = TOLERANCE) -> Spread:
+    found = minimise(Ridge.of(start), start.gamma, _MAX_ITER, tol, start.hessian_guess)
+    return replace(start, gamma=found.theta, hessian_guess=found.hessian_guess)
+
+
 class Survey(NamedTuple):
     """Weighted sums of the sizes' score ψ: with Z, alone, squared, and with the distances
     d = |x − x̄| of each column from its mean. `distances` is the sum of d itself."""
@@ -52,13 +77,13 @@ class Survey(NamedTuple):
     distances: Array
 
 
-def survey(design: Design, level: float, scale: Column = None) -> Survey:
-    """One pass over a design whose y is the log sizes, for σ = exp(`level`)·`scale`."""
-    return Survey(*design.sum(partial(_survey_sums, design.means, level), design.x, scale))
+def survey(design: Design, gamma: Array | float) -> Survey:
+    """One pass over a design whose y is the log sizes, for log σ = Zγ or the constant γ."""
+    return Survey(*design.sum(partial(_survey_sums, design.means, gamma), design.x))
 
 
-def _survey_sums(means: Array, level: float, block: Block, x: Array, scale: Array | None) -> tuple:
-    fitted = level if scale is None else level + np.log(scale)
+def _survey_sums(means: Array, gamma: Array | float, block: Block, x: Array) -> tuple:
+    fitted = block.fitted(gamma) if isinstance(gamma, np.ndarray) else gamma
     score = block.weighted(SIZE_SCORE(block.y - fitted))
     distance = by_column(np.subtract, x, means)
     np.abs(distance, out=distance)
@@ -115,10 +140,17 @@ class ConstantSpread:
         gamma = start - origin.gradient / (curvature + penalty) / n
         if np.linalg.norm(gamma[1:]) < tuning.LEAST_SPREAD:
             return None
-        return Spread(design, gamma, penalty, self.floor, curvature)
+        return self.spread(design, gamma, penalty)
 
-    def bends(self, design: Design, sums: Survey) -> Index:
-        """The columns along which the surveyed score has a U shape, or its mirror image."""
+    def spread(self, design: Design, gamma: Array, penalty: Array) -> Spread:
+        guess = np.diag(1 + penalty / self.curvature)
+        return Spread(design, gamma, penalty, self.floor, self.curvature, guess)
+
+    def bends(self, design: Design, sums: Survey, strictness: float = 1.0) -> Index:
+        """The columns along which the surveyed score has a U shape, or its mirror image.
+
+        `strictness` multiplies the limit on a bend's square.
+        """
         distances = sums.distances / design.rows.n
         variances = design.sds**2 - distances**2
         # A balanced dummy is always at one distance from its mean.
@@ -126,4 +158,4 @@ class ConstantSpread:
         by_chance = chdtri(1, tuning.FALSE_BENDS / len(varies)) * sums.noise / self.independent
         least = (tuning.LEAST_SPREAD * self.curvature * design.rows.n) ** 2
         bend = sums.products - distances * sums.total
-        return np.flatnonzero(varies & (bend**2 > max(by_chance, least) * variances))
+        return np.flatnonzero(varies & (bend**2 > strictness * max(by_chance, least) * variances))

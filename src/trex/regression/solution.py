@@ -8,7 +8,7 @@ import numpy as np
 
 from trex._typing import Array, Column
 from trex.antitonic.learn import Learned
-from trex.regression.design import Block, Design
+from trex.regression.design import Design
 from trex.rows.distribution import Distribution
 from trex.scores import Score
 from trex.scores.blend import on_rows
@@ -19,7 +19,7 @@ EXACT = 16
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """log σ(x) = v′γ, less the constant γ₀, which leaves σ a geometric mean of 1.
+    """log σ(x) = v′γ, less its mean, which leaves σ a geometric mean of 1.
 
     Attributes
     ----------
@@ -29,6 +29,10 @@ class Spread:
         That regression's ridge and its mean curvature, for each row.
     floor
         The least size of a residual.
+    hessian_guess
+        Its Hessian over the curvature, roughly.
+    mean, scale
+        Once γ is final: the mean of v′γ, and σ for the rows of the fit.
     """
 
     design: Design
@@ -36,19 +40,14 @@ class Spread:
     penalty: Array
     floor: float
     curvature: float
+    hessian_guess: Array
+    mean: float = 0.0
+    scale: Column = None
 
     @property
-    def slopes(self) -> Array:
-        return np.append(0, self.gamma[1:])
-
-    @cached_property
-    def scale(self) -> Column:
-        """σ for the rows of the fit."""
-        return self.design.map(_exp_fitted, gamma=self.slopes)
-
-    def __call__(self, x: Array) -> Array:
-        """σ for new rows of the design's x."""
-        return np.exp(self.design.affine.times(x, self.slopes))
+    def coefficients(self) -> Array:
+        """log σ's, on 1 and on the clipped columns."""
+        return self.design.affine.raw(self.gamma - self.mean * np.eye(len(self.gamma))[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +114,7 @@ class Solution:
             beta[np.abs(beta) <= noise] = 0
         return beta
 
-    @cached_property
+    @property
     def errors(self) -> Column:
         """y − Xβ̂."""
         if not self.shift and self.design.scale is None:
@@ -136,7 +135,3 @@ class Solution:
 
 def _errors(shift: float, resid: Array, scale: Array | None) -> Array:
     return (resid if scale is None else resid * scale) - shift
-
-
-def _exp_fitted(block: Block, gamma: Array) -> Array:
-    return np.exp(block.fitted(gamma))

@@ -4,40 +4,26 @@ log σ = v′γ solves Σ wᵢ vᵢ (0.79 − min(|rᵢ|/σᵢ, 2.5)) + τγ = 0
 is a ridge M-regression of log |r| on v, so it shares the design and the solver of the fit itself.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trex import tuning
-from trex._typing import Array
-from trex.newton import Slope, minimise
-from trex.regression.design import Design
-from trex.regression.design.clipped import clipped_design
+from trex._linalg import weighted_sum
+from trex._typing import Array, Column
+from trex.regression.design import Block, Design
+from trex.regression.design.clipped import clipped_basis, in_basis
 from trex.regression.equations import SpreadEquation
-from trex.regression.losses.objective import SummedLoss
-from trex.regression.sizes import SIZE_SCORE, ConstantSpread, log_size, survey
+from trex.regression.plain_spread import is_plain, one_step, sampled_spread, widened
+from trex.regression.sizes import SIZE_SCORE, ConstantSpread, Survey, log_size, minimum, survey
 from trex.regression.solution import Solution, Spread
 
-_MAX_ITER, _TOL = 50, 0.1
-# A sample shows a spread plainly if it shrinks it by less than the first share. All of the rows
-# must shrink it by less than the second, so that it hardly matters which rows the sample held.
-_PLAIN, _IDLE_RIDGE = 0.05, 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class _Ridge(SummedLoss):
-    """The summed loss, plus half of the `penalty` on each squared coefficient."""
-
-    penalty: Array
-
-    def slope(self, theta: Array) -> Slope:
-        point = super().slope(theta)
-        return Slope(theta, point.gradient + self.penalty * theta, point.noise)
-
-    def hessian(self, theta: Array) -> Array:
-        return super().hessian(theta) + np.diag(self.penalty)
+# With ample rows, Newton's tolerances for each coefficient of the first σ and of the last.
+_FIRST_TOL, _LAST_TOL = 0.1, 0.001
+# A bend this close to its limit is judged on the exact line.
+_CLOSE_CALL = 0.1
 
 
 def standardise(fit: Solution, regressors: Design) -> Solution:
@@ -51,7 +37,10 @@ def standardise(fit: Solution, regressors: Design) -> Solution:
         # Z is free of the effects under other weights now, so they take up the difference.
         absorbed = absorbed + fit.design.matrix @ fit.theta - design.matrix @ theta
     resid = design.rows.map(_rescaled, fit.resid, fit.design.scale, design.scale)
-    return replace(Solution.at(design, theta, fit.score, absorbed, resid), spread=spread)
+    # A second σ leaves the coordinates much as the first made them.
+    guess = fit.hessian_guess if fit.spread else None
+    restated = Solution.at(design, theta, fit.score, absorbed, resid)
+    return replace(restated, spread=spread, hessian_guess=guess)
 
 
 def with_spread_equation(fit: Solution) -> Solution:
@@ -79,72 +68,73 @@ def fit_spread(fit: Solution, regressors: Design) -> Spread | None:
     if hat is not None:
         counted = counted.reweighted(regressors.rows.map(_weight, hat, regressors.weights))
     if fit.spread:
-        return _minimum(replace(fit.spread, design=_of(counted, fit.spread.design), floor=floor))
+        design = replace(fit.spread.design, y=sizes, weights=counted.weights)
+        again = replace(fit.spread, design=design, floor=floor)
+        spread = minimum(again, _LAST_TOL * design.rank) if design.is_ample else minimum(again)
+        return _with_scale(spread, regressors.weights)
     constant = ConstantSpread.of(counted, fit.design.df / fit.design.nobs, floor)
-    return _first_spread(constant, counted, regressors)
+    first = _first_spread(constant, counted, regressors)
+    return first and _with_scale(first, regressors.weights)
 
 
 def _first_spread(constant: ConstantSpread, counted: Design, regressors: Design) -> Spread | None:
     """Fit log σ as a line, and again with the columns along which that leaves a bend."""
-    # On many rows a look at the regressors as they are can save clipping them.
-    screened = regressors.is_large and regressors.has_constant
-    sampled = constant.first_step(_sampled(counted, regressors)) if screened else None
-    plain = _is_plain(sampled, counted.rows.n)
-
-    def fitted(folded: ArrayLike = ()) -> Spread | None:
-        design = _of(counted, clipped_design(regressors, folded))
-        return (plain and _from_sample(constant, design)) or _minimum(constant.first_step(design))
-
-    sums = survey(counted, constant.level) if screened and not plain else None
-    spread = fitted() if sums is None or constant.first_step(counted, sums) else None
-    if spread:
-        sums = survey(counted, spread.gamma[0], spread.scale)
-    folded = constant.bends(counted, sums or survey(counted, constant.level))
-    return fitted(folded) if folded.size else spread
+    line, sums = _line(constant, counted, regressors)
+    folded = constant.bends(counted, sums)
+    if not folded.size:
+        return line
+    if sampled := sampled_spread(constant, counted, folded):
+        return minimum(widened(sampled, counted), _FIRST_TOL * sampled.design.rank)
+    return _shrunk(constant, counted, regressors, folded)
 
 
-def _of(counted: Design, design: Design) -> Design:
-    """`design`, with the log sizes and the weights of `counted`."""
-    return replace(design, y=counted.y, weights=counted.weights)
+def _line(
+    constant: ConstantSpread, counted: Design, regressors: Design
+) -> tuple[Spread | None, Survey]:
+    """The line, and the survey of what it leaves."""
+    sampled, flat = sampled_spread(constant, counted), None
+    if not sampled and counted.is_large and counted.has_constant:
+        # A look at the regressors as they are can save clipping them.
+        flat = survey(counted, constant.level)
+        if not (first := constant.first_step(counted, flat)):
+            return None, flat
+        if is_plain(first, counted.rows.n):
+            sampled = sampled_spread(constant, counted, known_plain=True)
+    if not sampled:
+        line = _shrunk(constant, counted, regressors)
+    else:
+        line, sums = one_step(sampled, counted)
+        loose, strict = (constant.bends(counted, sums, 1 + by * _CLOSE_CALL) for by in (-1, 1))
+        if len(loose) == len(strict):
+            return line, sums
+        line = minimum(line)
+    if line:
+        return line, survey(line.design, line.gamma)
+    return None, flat or survey(counted, constant.level)
 
 
-def _sampled(counted: Design, regressors: Design) -> Design:
-    """`counted.sample`, from the sample of the same regressors that is already at hand."""
-    if counted.weights is not regressors.weights:
-        return counted.sample
-    return replace(regressors.sample, y=counted.rows.take(counted.y, counted.sample_index))
+def _shrunk(
+    constant: ConstantSpread, counted: Design, regressors: Design, folded: ArrayLike = ()
+) -> Spread | None:
+    first = constant.first_step(in_basis(counted, clipped_basis(regressors, folded)))
+    return first and minimum(first)
 
 
-def _ridge_on(n: int, sampled: Spread) -> Array:
-    """The evidence grows with the rows, and the ridge falls with its square."""
-    return sampled.penalty * (sampled.design.rows.n / n) ** 2
+def _with_scale(spread: Spread, weights: Column) -> Spread:
+    design, gamma = spread.design, spread.gamma
+    scale = design.map(_exp_fitted, gamma=np.append(0, gamma[1:]))
+    # A sample's coordinates are not quite centred on all of the rows.
+    mean = design.rows.sum(_total_log, scale, weights) / design.rows.n
+    scale *= np.exp(-mean)
+    return replace(spread, mean=gamma[0] + mean, scale=scale)
 
 
-def _is_plain(sampled: Spread | None, n: int) -> bool:
-    return (
-        sampled is not None
-        and sampled.penalty[-1] < _PLAIN * sampled.curvature
-        and _ridge_on(n, sampled)[-1] < _IDLE_RIDGE * sampled.curvature
-    )
+def _exp_fitted(block: Block, gamma: Array) -> Array:
+    return np.exp(block.fitted(gamma))
 
 
-def _from_sample(constant: ConstantSpread, design: Design) -> Spread | None:
-    """The fit from a sample's, if that shows the spread plainly."""
-    sampled, n = _minimum(constant.first_step(design.sample)), design.rows.n
-    if sampled is None or not _is_plain(sampled, n):
-        return None
-    start = replace(sampled, design=design, penalty=_ridge_on(n, sampled))
-    return _minimum(start, _TOL * design.rank / 2)
-
-
-def _minimum(spread: Spread | None, tol: float = _TOL) -> Spread | None:
-    if spread is None:
-        return None
-    n, guess = spread.design.rows.n, np.diag(1 + spread.penalty / spread.curvature)
-    ridge = _Ridge(
-        spread.design, SIZE_SCORE, spread.gamma, None, n * spread.curvature, n * spread.penalty
-    )
-    return replace(spread, gamma=minimise(ridge, spread.gamma, _MAX_ITER, tol, guess).theta)
+def _total_log(scale: Array, weights: Array | None) -> float:
+    return weighted_sum(np.log(scale), weights)
 
 
 def _rescaled(resid: Array, old: Array | None, new: Array) -> Array:

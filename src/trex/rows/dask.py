@@ -1,7 +1,7 @@
 """Row blocks of Dask arrays. The rows stay on the workers, and only the sums travel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -35,6 +35,9 @@ class DaskRows:
     def n(self) -> int:
         return sum(self.chunks)
 
+    def halved(self) -> "DaskRows":
+        return replace(self, block=self.block // 2)
+
     def align(self, array: Column) -> Column:
         array = self._rechunked(array)
         # A vector is read in most passes, and takes no more room than the residuals.
@@ -62,6 +65,9 @@ class DaskRows:
             for j, chunk in enumerate(self._chunks_of(column))
         ]
         return np.concatenate(dask.compute(*parts))
+
+    def positions(self) -> Column:
+        return da.arange(self.n, chunks=(self.chunks,))
 
     def _rechunked(self, array: Column) -> Column:
         array = array if isinstance(array, da.Array) else da.from_array(np.asarray(array))

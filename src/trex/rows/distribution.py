@@ -120,12 +120,17 @@ def distribution(
 
 def _histogram(start: float, step: float, values: Array, weights: Array | None) -> tuple:
     squares = len(values) if weights is None else np.dot(weights, weights)
-    return bin_linearly((values - start) * (1 / step), weights, _BINS + 1), squares
+    position = values - start
+    position *= 1 / step
+    return bin_linearly(position, weights, _BINS + 1), squares
 
 
 def bin_linearly(position: Array, weights: Array | None, nodes: int) -> Array:
-    """Share each weight between the two nearest of the nodes 0, ..., nodes − 1."""
-    upper = position.clip(0, nodes - 1)
+    """Share each weight between the two nearest of the nodes 0, ..., nodes − 1.
+
+    `position` is overwritten.
+    """
+    upper = position.clip(0, nodes - 1, out=position)
     node = upper.astype(np.intp)
     upper -= node
     moved = np.bincount(node, upper if weights is None else upper * weights, nodes)

@@ -1,9 +1,8 @@
 """Row blocks of arrays and memory maps, small enough for the cache and run on threads."""
 
 import math
-import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 
 from trex._typing import Array, Column, Index
 from trex.rows.protocol import add
-from trex.rows.threads import serial_blas, workers
+from trex.rows.threads import threaded_sum
 
-_BLOCK_ENTRIES = 400_000
+_BLOCK_ENTRIES = 600_000
 _FEWEST_ROWS, _MOST_ROWS = 2_048, 65_536
 
 # glibc keeps freed memory only up to twice the largest array that it has seen freed. Without this
@@ -33,6 +32,9 @@ class MemoryRows:
     def like(cls, matrix: Column) -> "MemoryRows":
         n, p = matrix.shape
         return cls(n, min(max(_BLOCK_ENTRIES // (p + 1), _FEWEST_ROWS), _MOST_ROWS))
+
+    def halved(self) -> "MemoryRows":
+        return replace(self, block=self.block // 2)
 
     def align(self, array: Column) -> Array:
         return np.asarray(array)
@@ -59,9 +61,12 @@ class MemoryRows:
     def take(self, column: Column, index: Index) -> Array:
         return np.asarray(column[index])
 
+    def positions(self) -> Index:
+        return np.arange(self.n)
+
     def _block(self, columns: tuple[Column, ...], least: int = 1) -> int:
         # Vectors alone fit in the cache in longer blocks, which cost fewer Python calls.
-        return max(self.block if columns[0].ndim == 2 else _MOST_ROWS, least)
+        return max(self.block if columns[0].ndim == 2 else 2 * _MOST_ROWS, least)
 
     def _run(self, task: Callable[[slice], Any], block: int) -> Any:
         # An even number of equal blocks keeps two threads busy to the end.
@@ -69,8 +74,7 @@ class MemoryRows:
         parts = [slice(start, start + block) for start in range(0, self.n, block)]
         if not self.threaded:
             return reduce(add, map(task, parts))
-        with serial_blas as threads:
-            return reduce(add, workers(threads, os.getpid()).map(task, parts))
+        return threaded_sum(task, parts)
 
 
 def _cut(columns: tuple[Column, ...], part: slice) -> list[Array | None]:

@@ -17,6 +17,9 @@ class Rows(Protocol):
     def n(self) -> int:
         """The number of rows."""
 
+    def halved(self) -> "Rows":
+        """The same rows in blocks of half the length, for a pass that makes many copies of each."""
+
     def align(self, array: Column) -> Column:
         """An array of n rows, held in the way that the other methods expect."""
 
@@ -31,6 +34,9 @@ class Rows(Protocol):
 
     def take(self, column: Column, index: Index) -> Array:
         """The rows at increasing positions, in memory."""
+
+    def positions(self) -> Column:
+        """The column 0, 1, …, n − 1."""
 
 
 def add(left: Any, right: Any) -> Any:

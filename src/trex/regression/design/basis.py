@@ -1,6 +1,5 @@
 """Coordinates in which the regressors are orthonormal, so that no step depends on their units."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,53 +21,46 @@ _ROUNDING = 1e-14
 class Affine:
     """Z = [1, X − shift]·transform, applied to a block of X without forming Z where possible.
 
-    With `features`, X is first replaced by what they make of it.
+    If the columns are `nearly_collinear`, a Gram matrix of X itself would be too inexact.
     """
 
     shift: Array | None
     transform: Array
-    features: Callable[[Array], Array] | None = None
+    nearly_collinear: bool = False
 
     def times(self, x: Array, theta: Array) -> Array:
         """Zθ."""
         beta = self.transform @ theta
-        fitted = self._read(x) @ beta[1:]
+        fitted = _double(x) @ beta[1:]
         fitted += beta[0] if self.shift is None else beta[0] - self.shift @ beta[1:]
         return fitted
 
     def cross(self, x: Array, v: Array) -> Array:
         """Z′v."""
-        total, products = v.sum(), column_sums(self._read(x), v)
+        total, products = v.sum(), column_sums(_double(x), v)
         if self.shift is not None:
             products -= total * self.shift
         return np.append(total, products) @ self.transform
 
     def columns(self, x: Array) -> Array:
         """Z′, shape (k, rows), as a new array."""
-        x = self._read(x)
-        z = (
-            self.transform[1:].T
-            @ (x if self.shift is None else by_column(np.subtract, x, self.shift)).T
-        )
+        z = self.transform[1:].T @ _less(x, self.shift).T
         z += self.transform[0][:, None]
         return z
 
     def gram(self, x: Array, weights: Array | None) -> Array:
         """Z′WZ."""
-        if self.shift is not None:
+        if self.nearly_collinear:
             return weighted_gram(self.columns(x), weights)
-        return self.transform.T @ gram_with_ones(self._read(x), weights) @ self.transform
+        return self.transform.T @ _shifted_gram(self.shift, x, weights) @ self.transform
 
     def prepared(self, x: Array) -> tuple["Affine", Array]:
-        """The same block with its features made, for several products."""
-        return (self, x) if self.features is None else (replace(self, features=None), self._read(x))
+        """The basis and the matrix for one block."""
+        return self, x
 
     def transformed(self, x: Column, by: Array) -> tuple[Column, "Affine"]:
         """The matrix and the basis that give Z·by."""
         return x, replace(self, transform=self.transform @ by)
-
-    def _read(self, x: Array) -> Array:
-        return _double(x) if self.features is None else self.features(x)
 
 
 @dataclass(frozen=True)
@@ -100,6 +92,7 @@ class Triangle:
 
     factor: Array
     shift: Array | None
+    nearly_collinear: bool = False
 
     @property
     def raw(self) -> Array:
@@ -110,7 +103,7 @@ class Triangle:
 
 
 def triangle(rows: Rows, x: Column, weights: Column) -> Triangle:
-    """One pass over a well-conditioned X; a second, by QR, over any other."""
+    """One pass over a well-conditioned X, a second to centre it, and if need be a third by QR."""
     gram = rows.sum(gram_with_ones, x, weights) / rows.n
     if not np.isfinite(gram).all():
         column = np.argmin(np.isfinite(gram.diagonal())) - 1
@@ -118,12 +111,21 @@ def triangle(rows: Rows, x: Column, weights: Column) -> Triangle:
             f"X contains NaN, infinity or a value too large to square, in column {column}; "
             "drop those rows or rescale the column."
         )
-    factor, failed = dpotrf(gram)
-    if not failed and (dtrtri(factor)[0] ** 2).sum(axis=1) @ gram.diagonal() < _GRAM_INFLATION:
+    if (factor := _safe_factor(gram)) is not None:
         return Triangle(factor, None)
     shift = gram[0, 1:] / gram[0, 0]
+    centred = rows.sum(partial(_shifted_gram, shift), x, weights) / rows.n
+    if (factor := _safe_factor(centred)) is not None:
+        return Triangle(factor, shift)
     stacked = rows.sum(partial(_block_triangle, shift), x, weights, least=20 * len(gram))
-    return Triangle(np.linalg.qr(np.vstack(stacked), mode="r") / rows.n**0.5, shift)
+    return Triangle(np.linalg.qr(np.vstack(stacked), mode="r") / rows.n**0.5, shift, True)
+
+
+def _safe_factor(gram: Array) -> Array | None:
+    factor, failed = dpotrf(gram)
+    if failed or not (dtrtri(factor)[0] ** 2).sum(axis=1) @ gram.diagonal() < _GRAM_INFLATION:
+        return None
+    return factor
 
 
 def independent_columns(
@@ -168,7 +170,7 @@ def whiten(triangle: Triangle, kept: list[int]) -> tuple[Affine, Array, bool]:
         transform[kept] = dtrtri(factor)[0]
         to_beta = transform.copy()
         to_beta[0] -= shift @ transform[1:]
-        return Affine(triangle.shift, transform), to_beta, True
+        return Affine(triangle.shift, transform, triangle.nearly_collinear), to_beta, True
     axes, factor = np.linalg.qr(triangle.raw[:, kept])
     constant = triangle.factor[:, 0] @ axes
     has_constant = triangle.shift is not None and len(independent_columns(triangle, True)) == len(
@@ -178,7 +180,7 @@ def whiten(triangle: Triangle, kept: list[int]) -> tuple[Affine, Array, bool]:
     if has_constant:
         rotation = np.linalg.qr(constant[:, None], mode="complete")[0]
         transform = transform @ rotation * np.sign(rotation[:, 0] @ constant)
-    return Affine(None, transform), transform, has_constant
+    return Affine(None, transform, triangle.shift is not None), transform, has_constant
 
 
 def gram_with_ones(x: Array, weights: Array | None) -> Array:
@@ -193,6 +195,14 @@ def gram_with_ones(x: Array, weights: Array | None) -> Array:
         gram[0, 0], gram[1:, 1:] = np.dot(root, root), np.dot(scaled.T, scaled)
         gram[0, 1:] = gram[1:, 0] = np.dot(root, scaled)
     return gram
+
+
+def _shifted_gram(shift: Array | None, x: Array, weights: Array | None) -> Array:
+    return gram_with_ones(_less(x, shift), weights)
+
+
+def _less(x: Array, shift: Array | None) -> Array:
+    return _double(x) if shift is None else by_column(np.subtract, x, shift)
 
 
 def _block_triangle(shift: Array, x: Array, weights: Array | None) -> list[Array]:

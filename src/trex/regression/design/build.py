@@ -14,6 +14,7 @@ from trex.regression.design.basis import (
 from trex.regression.design.data import Design
 from trex.regression.design.effects import Effects
 from trex.regression.design.leverage import leverage_weights
+from trex.regression.design.sample import Sampler
 from trex.regression.design.weights import normalised
 from trex.rows import Rows, rows_of
 from trex.rows.threads import serial_blas
@@ -53,6 +54,9 @@ def build_design(
         )
     affine, to_beta, has_constant = whiten(factor, kept)
     raw = factor.raw
+    # The intercept depends on the origin of x, and the fit at the mean of x does not.
+    contrasts = np.vstack([np.eye(int(intercept), len(kept)), to_beta[kept[int(intercept) :]]])
+    sampler = Sampler(rows, x, weights, affine, contrasts)
     design = Design(
         rows=rows,
         x=x,
@@ -70,6 +74,7 @@ def build_design(
         magnitude=np.sqrt((raw**2).sum(axis=0)) @ np.abs(to_beta),
         means=raw[0, 1:] / raw[0, 0],
         sds=np.sqrt((raw[1:, 1:] ** 2).sum(axis=0)),
+        sampler=sampler if sampler.size < rows.n and not effects else None,
     )
     return absorbing(design, Effects(effects)) if effects else design.stored_if_small()
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,14 +23,63 @@ class Clipped:
     folded: Index
 
     def __call__(self, x: Array) -> Array:
+        clipped, distances = self.parts(x)
+        return np.hstack([clipped, distances]) if self.folded.size else clipped
+
+    def parts(self, x: Array) -> tuple[Array, Array]:
         clipped = by_column(np.minimum, x, self.means + self.reach)
         by_column(np.maximum, clipped, self.means - self.reach, clipped)
-        if not self.folded.size:
-            return clipped
-        return np.hstack([clipped, np.abs(clipped[:, self.folded] - self.means[self.folded])])
+        return clipped, np.abs(clipped.T[self.folded] - self.means[self.folded, None]).T
 
 
-def clipped_design(design: Design, folded: ArrayLike = ()) -> Design:
+@dataclass(frozen=True, eq=False)
+class ClippedBasis:
+    """Z = `line` of the clipped columns + the distances · `bends`.
+
+    Joining the two would copy each block, which costs as much as clipping it.
+    """
+
+    features: Clipped
+    line: Affine
+    bends: Array
+
+    def prepared(self, x: Array) -> tuple[Any, Array]:
+        """A basis and a matrix for one block, with its features made once for several products."""
+        clipped, distances = self.features.parts(x)
+        return _Bent(self.line, self.bends, distances) if distances.size else self.line, clipped
+
+    def columns(self, x: Array) -> Array:
+        basis, clipped = self.prepared(x)
+        return basis.columns(clipped)
+
+    def raw(self, gamma: Array) -> Array:
+        """The coefficients of 1 and of the `features` that give Zγ."""
+        assert self.line.shift is not None
+        line = self.line.transform @ gamma
+        return np.concatenate(
+            [[line[0] - self.line.shift @ line[1:]], line[1:], self.bends @ gamma]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Bent:
+    line: Affine
+    bends: Array
+    distances: Array
+
+    def times(self, clipped: Array, theta: Array) -> Array:
+        return self.line.times(clipped, theta) + np.dot(self.distances, self.bends @ theta)
+
+    def cross(self, clipped: Array, v: Array) -> Array:
+        return self.line.cross(clipped, v) + np.dot(v, self.distances) @ self.bends
+
+    def columns(self, clipped: Array) -> Array:
+        z = self.line.columns(clipped)
+        z += np.dot(self.bends.T, self.distances.T)
+        return z
+
+
+def clipped_basis(design: Design, folded: ArrayLike = ()) -> ClippedBasis:
     """A constant, then orthonormal combinations of the `Clipped` columns."""
     features = Clipped(design.means, tuning.CLIP * design.sds, np.array(folded, dtype=np.intp))
     sds = np.where(design.sds > 1e-14 * np.abs(design.means), design.sds, np.inf)
@@ -44,14 +94,22 @@ def clipped_design(design: Design, folded: ArrayLike = ()) -> Design:
     kept[len(sds) :] = kept[features.folded]
     root = inverse_root(covariance[np.ix_(kept, kept)])[0].T
     centred = transform[:, 1:] - np.outer(transform[:, 0], means)
-    affine = Affine(shift, np.column_stack([transform[:, 0], centred[:, kept] @ root]), features)
+    whole = np.column_stack([transform[:, 0], centred[:, kept] @ root])
+    return ClippedBasis(
+        features, Affine(design.means, whole[: len(sds) + 1]), whole[len(sds) + 1 :]
+    )
+
+
+def in_basis(design: Design, basis: ClippedBasis) -> Design:
+    """The regression of the same y on the `basis`."""
+    transform = basis.line.transform
     return replace(
         design,
         matrix=design.x,
-        basis=affine,
-        affine=affine,
-        to_beta=affine.transform,
-        magnitude=np.ones(1 + root.shape[1]),
+        basis=basis,
+        affine=basis,
+        to_beta=transform,
+        magnitude=np.ones(transform.shape[1]),
         effects=None,
     ).stored_if_small()
 

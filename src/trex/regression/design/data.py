@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from trex import tuning
 from trex._linalg import weighted_sum
 from trex._typing import Array, Column, Index
 from trex.inference.options import Groups
-from trex.regression.design.basis import Affine, Identity
+from trex.regression.design.basis import Identity
 from trex.regression.design.block import Block, on_block
 from trex.regression.design.effects import TOLERANCE, Effects
+from trex.regression.design.sample import Sampler
 from trex.regression.design.weights import normalised, trimmed
 from trex.rows import MemoryRows, Rows
 from trex.rows.distribution import (
     SAMPLE_ROWS,
     Distribution,
     distribution,
-    sample_index,
     sampled_distribution,
 )
 from trex.rows.ties import tie_width
@@ -52,6 +53,8 @@ class Design:
         Bounds the size of the terms that make up Zθ, as `magnitude @ |θ|`.
     means, sds
         Of each column of x, weighted.
+    sampler
+        Chooses the rows of `sample`, if there are enough for that to save time.
     reliance
         For each row, the most that any coefficient rests on it: see `reliance.py`.
     scale
@@ -75,11 +78,12 @@ class Design:
     has_constant: bool
     to_beta: Array
     matrix: Column
-    basis: Affine | Identity
-    affine: Affine
+    basis: Any
+    affine: Any
     magnitude: Array
     means: Array
     sds: Array
+    sampler: Sampler | None = None
     reliance: Column = None
     scale: Column = None
     constant: float = 1.0
@@ -98,14 +102,10 @@ class Design:
     def df(self) -> int:
         return self.nobs - self.n_params
 
-    @cached_property
-    def sample_index(self) -> Index:
-        return sample_index(self.rows.n, max(SAMPLE_ROWS, 10 * self.rank))
-
     @property
     def is_large(self) -> bool:
         """Whether `sample` can stand in for the design, and has fewer rows."""
-        return self.rows.n > max(SAMPLE_ROWS, 10 * self.rank) and not self.effects
+        return self.sampler is not None
 
     @property
     def is_ample(self) -> bool:
@@ -257,15 +257,30 @@ class Design:
         absorbing = self._absorbing_error if self.effects else 0.0
         return 1e-15 * float(self.magnitude @ np.abs(theta)) + absorbing
 
-    @cached_property
-    def sample(self) -> "Design":
-        """A bounded number of the rows, in memory and in the same coordinates."""
-        index = self.sample_index
-        x, y = self.rows.take(self.x, index), self.rows.take(self.y, index)
-        z = self.basis.columns(x if self.matrix is self.x else self.matrix[index]).T
-        weights, scale = (
-            c if c is None else self.rows.take(c, index) for c in (self.weights, self.scale)
+    @property
+    def rough_tolerance(self) -> float:
+        """A Newton decrement from which one step will do for a fit that only starts the rounds."""
+        return tuning.ROUGH_MOVE**2 * self.nobs if self.is_ample else 0.0
+
+    @property
+    def lightest_weight(self) -> float:
+        """A sample's rarest rows have this weight, which shrinks their part in a decrement."""
+        return 1.0 if self.weights is None else float(self.weights[self.weights > 0].min())
+
+    def sample(self, sampler: Sampler | None = None) -> "Design":
+        """The rows that its own or another `sampler` holds, in the same coordinates."""
+        sampler = sampler or self.sampler
+        assert sampler
+        index, x, counts = sampler.sample
+        if self.x is not sampler.x:
+            x = self.rows.take(self.x, index)
+        y, weights, scale, reliance = (
+            column if column is None else self.rows.take(column, index)
+            for column in (self.y, self.weights, self.scale, self.reliance)
         )
+        if np.ptp(counts):
+            weights = counts if weights is None else counts * weights
+        z = self.basis.columns(x).T
         part = replace(
             self,
             rows=MemoryRows.like(z),
@@ -274,7 +289,8 @@ class Design:
             matrix=z,
             basis=Identity(),
             scale=scale,
-            reliance=None,
+            sampler=None,
+            reliance=reliance,
         )
         return part.reweighted(weights if np.any(weights) else None)
 

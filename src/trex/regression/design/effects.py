@@ -1,6 +1,5 @@
 """Absorbed fixed effects: weighted least squares on their dummies, which are never formed."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from trex._linalg import inverse_root
 from trex._typing import Array
 from trex.inference.moments import count_levels
 from trex.inference.options import Groups
-from trex.rows.threads import serial_blas, workers
+from trex.rows.threads import threaded_sum
 
 # The relative accuracy of a projection that needs an iterative solve.
 TOLERANCE = 1e-11
@@ -108,8 +107,7 @@ def _each(task: Callable[[int], Any], shape: tuple[int, ...]) -> list[Any]:
     """The task for each column, on threads if the columns are long."""
     if shape[1] < _THREADED_ROWS:
         return list(map(task, range(shape[0])))
-    with serial_blas as threads:
-        return list(workers(threads, os.getpid()).map(task, range(shape[0])))
+    return threaded_sum(lambda j: [task(j)], range(shape[0]))
 
 
 class _Direct(Projector):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtr, chdtri
 
 from trex._linalg import by_column, inverse_root
-from trex._typing import Array, Column, Index
+from trex._typing import Array, Column
 from trex.regression.design.basis import gram_with_ones
 from trex.rows import Rows
 from trex.rows.distribution import JUST_OVER, Distribution, distribution, sample_index
@@ -18,19 +18,13 @@ _STEPS = 4
 
 @dataclass(frozen=True, eq=False)
 class _Scatter:
-    """The distance d = |(x − centre)·root| in the `continuous` columns, whose IQRs are `iqr`."""
+    """The distance d = |(x − centre)·root|."""
 
-    continuous: Index
-    iqr: Array
     centre: Array
     root: Array
 
-    def centred(self, x: Array) -> Array:
-        every = len(self.continuous) == x.shape[1]
-        return by_column(np.subtract, x if every else x[:, self.continuous], self.centre)
-
     def squared_distance(self, x: Array) -> Array:
-        z = self.root.T @ self.centred(x).T
+        z = self.root.T @ by_column(np.subtract, x, self.centre).T
         return np.einsum("ij,ij->j", z, z)
 
 
@@ -44,43 +38,57 @@ def leverage_weights(rows: Rows, x: Column, weights: Column) -> Column:
     """
     index = sample_index(rows.n)
     mass = None if weights is None else rows.take(weights, index)
-    scatter = _from_quartiles(rows.take(x, index).astype(float), mass if np.any(mass) else None)
-    if not scatter.continuous.size:
+    medians, units = _quartiles(rows.take(x, index).astype(float), mass if np.any(mass) else None)
+    if not units.size:
         return weights
+    scatter, gram, core = _Scatter(medians, units), 0.0, None
     for _ in range(_STEPS):
-        scatter = _refitted(scatter, rows, x, weights)
+        core, before = _nearest(scatter, rows, x, weights), core
+        gram = gram + rows.sum(partial(_gram_change, medians), x, core, before, weights)
+        scatter = _from_gram(gram, medians, units)
     limit = chdtri(max(scatter.root.shape[1], 1), 1 - _FULL_WEIGHT_SHARE)
     return rows.map(partial(_downweight, scatter, limit), x, weights)
 
 
-def _from_quartiles(x: Array, weights: Array | None) -> _Scatter:
+def _quartiles(x: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The medians, and the matrix that picks the continuous columns in units of their IQRs."""
     levels = np.arange(13) / 12
     twelfths = np.array([Distribution.of(column, weights).quantile(levels) for column in x.T])
     twelfths = twelfths.reshape(-1, 13).T
     iqr, narrowest_third = twelfths[9] - twelfths[3], (twelfths[4:] - twelfths[:-4]).min(axis=0)
-    continuous = np.flatnonzero((narrowest_third > 0.01 * iqr) & (iqr > 0))
-    iqr = iqr[continuous]
-    return _Scatter(continuous, iqr, twelfths[6, continuous], np.diag(1 / iqr))
+    continuous = (narrowest_third > 0.01 * iqr) & (iqr > 0)
+    return twelfths[6], np.eye(len(iqr))[:, continuous] / iqr[continuous]
 
 
-def _refitted(scatter: _Scatter, rows: Rows, x: Column, weights: Column) -> _Scatter:
-    """The mean and the covariance of the rows that are nearest by `scatter`."""
-    distance, iqr = rows.map(scatter.squared_distance, x), scatter.iqr
+def _nearest(scatter: _Scatter, rows: Rows, x: Column, weights: Column) -> Column:
+    """1 for the rows of the core, and 0 for the others."""
+    distance = rows.map(scatter.squared_distance, x)
     cut = float(distribution(rows, distance, weights).quantile(_CORE_SHARE))
-    gram = rows.sum(partial(_core_gram, scatter, cut), x, distance, weights)
-    mean = gram[0, 1:] / gram[0, 0]
-    covariance = (gram[1:, 1:] / gram[0, 0] - np.outer(mean, mean)) / np.outer(iqr, iqr)
-    # Trimming shrinks a Gaussian's scatter by this factor.
-    shrinkage = chdtr(len(iqr) + 2, chdtri(len(iqr), 1 - _CORE_SHARE)) / _CORE_SHARE
-    root = inverse_root(covariance / shrinkage)[0].T / iqr[:, None]
-    return _Scatter(scatter.continuous, iqr, scatter.centre + mean, root)
+    return rows.map(partial(np.greater_equal, cut * JUST_OVER), distance)
 
 
-def _core_gram(
-    scatter: _Scatter, cut: float, x: Array, distance: Array, weights: Array | None
+def _gram_change(
+    centre: Array, x: Array, core: Array, before: Array | None, weights: Array | None
 ) -> Array:
-    core = distance <= cut * JUST_OVER
-    return gram_with_ones(scatter.centred(x[core]), None if weights is None else weights[core])
+    """After the first step few rows join or leave the core, so only those are summed."""
+    change = core if before is None else np.subtract(core, before, dtype=float)
+    joined, left = (
+        gram_with_ones(
+            by_column(np.subtract, x[moved], centre),
+            None if weights is None else weights[moved],
+        )
+        for moved in (np.flatnonzero(change > 0), np.flatnonzero(change < 0))
+    )
+    return joined - left
+
+
+def _from_gram(gram: Array, origin: Array, units: Array) -> _Scatter:
+    """The mean and the covariance of the core, from its Gram matrix about `origin`."""
+    mean, size = gram[0, 1:] / gram[0, 0], units.shape[1]
+    covariance = units.T @ (gram[1:, 1:] / gram[0, 0] - np.outer(mean, mean)) @ units
+    # Trimming shrinks a Gaussian's scatter by this factor.
+    shrinkage = chdtr(size + 2, chdtri(size, 1 - _CORE_SHARE)) / _CORE_SHARE
+    return _Scatter(origin + mean, units @ inverse_root(covariance / shrinkage)[0].T)
 
 
 def _downweight(scatter: _Scatter, limit: float, x: Array, weights: Array | None) -> Array:

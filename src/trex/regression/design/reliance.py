@@ -15,8 +15,6 @@ from trex.regression.design.data import Design
 
 # No score is so sharp that a coefficient needs more rows than this.
 _PLENTY = 1_000
-# A sample vouches for a coefficient that rests on so many of its rows.
-_SAMPLED = 50
 
 
 def with_reliance(design: Design) -> Design:
@@ -24,15 +22,15 @@ def with_reliance(design: Design) -> Design:
     if design.intercept:
         # The intercept depends on the origin of x, and the fit at the mean of x does not.
         contrasts[0] = np.eye(design.rank)[0]
-    if design.is_large:
-        sample = design.sample
-        total, squares = sample.sum(partial(_variance_sums, contrasts))
-        # A rare dummy may be missing from the sample, which then lacks most of its variance.
-        seen = np.einsum("jk,kl,jl->j", contrasts, sample.gram(), contrasts) > 0.5
-        contrasts = contrasts[~seen | (total**2 < _SAMPLED * squares)]
+    if design.sampler:
+        index, _, counts = design.sampler.sample
+        weights = None if design.weights is None else design.rows.take(design.weights, index)
+        sample = replace(design.sample(), weights=weights)
+        total, squares = sample.sum(partial(_variance_sums, contrasts), counts)
+        contrasts = contrasts[total**2 <= _PLENTY * squares]
         if not len(contrasts):
             return design
-    total, squares = design.sum(partial(_variance_sums, contrasts))
+    total, squares = design.sum(partial(_variance_sums, contrasts), None)
     few = total**2 < _PLENTY * squares
     if not few.any():
         return design
@@ -47,9 +45,10 @@ def _variances(contrasts: Array, block: Block) -> Array:
     return block.weighted(basis.columns(matrix)) ** 2
 
 
-def _variance_sums(contrasts: Array, block: Block) -> tuple[Array, Array]:
+def _variance_sums(contrasts: Array, block: Block, counts: Array | None) -> tuple[Array, Array]:
     variances = _variances(contrasts, block)
-    return variances.sum(axis=1), np.einsum("ij,ij->i", variances, variances)
+    counted = variances if counts is None else variances * counts
+    return counted.sum(axis=1), np.einsum("ij,ij->i", counted, variances)
 
 
 def _reliance(contrasts: Array, total: Array, concentration: Array, block: Block) -> Array:

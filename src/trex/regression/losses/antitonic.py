@@ -119,7 +119,8 @@ class LearnedLoss(Loss):
         if design.is_ample:
             score = Huber(self.corner, typical_size(design, fit.distribution))
             point = SummedLoss(design, score, fit.theta, fit.resid, 1.0).slope(fit.theta)
-            if _is_noise(point.gradient, point.noise):
+            is_small = point.gradient @ point.gradient <= design.rough_tolerance * point.noise
+            if is_small or _is_noise(point.gradient, point.noise):
                 return fit
         return smoothed_lad(design, self.corner, fit)
 

@@ -14,15 +14,15 @@ from trex.scores import Linear, Quantile
 
 def with_intercept(fit: Solution, rule: str | float) -> Solution:
     """Raise the fit by its errors' mean or quantile, and stack that equation."""
-    design = fit.design
+    design, errors = fit.design, fit.errors
     if rule == "mean":
-        shift = design.sum(_total, fit.errors) / design.rows.n
+        shift = design.sum(_total, errors) / design.rows.n
     else:
-        shift = exact_quantile(design.rows, fit.errors, design.weights, level_of(rule))
+        shift = exact_quantile(design.rows, errors, design.weights, level_of(rule))
     if design.effects:
         return replace(fit, shift=shift)
-    errors = design.distribution(fit.errors) if fit.spread else fit.distribution
-    equation = InterceptEquation(pull_of(errors.shifted(-shift), rule, design.tie_width), shift)
+    law = design.distribution(errors) if fit.spread else fit.distribution
+    equation = InterceptEquation(pull_of(law.shifted(-shift), rule, design.tie_width), shift)
     return replace(fit, shift=shift, equations=(*fit.equations, equation))
 
 

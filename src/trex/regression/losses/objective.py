@@ -26,7 +26,8 @@ def advance(fit: Solution, score: Score, max_iter: int, tol: float, lift: float 
         fit = replace(fit, distribution=fit.distribution.shifted(-lift))
         return joint_minimum(fit, score, typical_slope(score, fit.distribution), max_iter, tol)
     if lift:
-        mean = fit.design.sum(_total) / fit.design.rows.n
+        rows = fit.design.sample() if fit.design.is_ample else fit.design
+        mean = rows.sum(_total) / rows.rows.n
         theta = fit.theta + lift * mean / (mean @ mean)
         fit = replace(fit, theta=theta, resid=None, distribution=fit.distribution.shifted(-lift))
     found = minimum_from(fit.design, fit, score, max_iter, tol)

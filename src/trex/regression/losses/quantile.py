@@ -144,7 +144,7 @@ def density_window(
 
 def _smooth_fit(design: Design, score: Quantile) -> Solution:
     if design.is_large:
-        fit = Solution.at(design, _smooth_fit(design.sample, score).theta, score)
+        fit = Solution.at(design, _smooth_fit(design.sample(), score).theta, score)
     else:
         fit = smoothed_lad(design)
         if design.has_constant:

@@ -26,6 +26,8 @@ def smoothed_lad(design: Design, corner: float = 1.0, start: Solution | None = N
     # A sharp corner is asked for to get LAD itself, so it is also solved more closely.
     # With ample rows, a fifth of a standard error in each coefficient is close enough.
     tol = _PILOT_TOLERANCE * corner * (design.rank / 2 if design.is_ample else 1)
+    if start is not None:
+        tol = max(tol, corner * design.rough_tolerance)
     slack = _PANEL_SLACK if design.effects else _PILOT_SLACK
     return follow_scale(design, corner, typical_size, _PILOT_ROUNDS, tol, slack, start)
 
@@ -67,7 +69,8 @@ def follow_scale(
         fit = Solution.at(design, design.least_squares(absorbed), Linear(), absorbed)
     elif design.is_large:
         # A sample's fit is off by a standard error of its own, however well it is solved.
-        sampled = follow_scale(design.sample, c, scale_of, _PILOT_ROUNDS, tol=1.0, slack=0.05)
+        sample = design.sample()
+        sampled = follow_scale(sample, c, scale_of, _PILOT_ROUNDS, sample.lightest_weight, 0.05)
         fit = replace(
             Solution.at(design, sampled.theta, sampled.score), hessian_guess=sampled.hessian_guess
         )

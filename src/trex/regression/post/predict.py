@@ -40,11 +40,7 @@ class SpreadCurve:
 
     @classmethod
     def of(cls, spread: Spread) -> "SpreadCurve":
-        affine = spread.design.affine
-        assert affine.shift is not None
-        gamma = affine.transform @ spread.slopes
-        gamma[0] -= affine.shift @ gamma[1:]
-        return cls(affine.features, gamma)
+        return cls(spread.design.affine.features, spread.coefficients)
 
     def __call__(self, x: Array) -> Array:
         return np.exp(self.gamma[0] + self.features(x) @ self.gamma[1:])
