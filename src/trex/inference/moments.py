@@ -50,9 +50,8 @@ class Moments(NamedTuple):
             factor = (
                 1 - np.where(is_fitted_exactly(self.hat.leverage), 0, self.hat.leverage)
             ) ** -power
-        if len(self.parts) == 1:
-            # Plain moments keep their layout, which saves transposing them.
-            return self.parts[0][0] * (self.parts[0][1] * factor)
+        if self.hat is None and len(self.parts) == 1 and np.array_equal(self.parts[0][1], 1):
+            return self.parts[0][0]
         ends = np.cumsum([len(features) for features, _ in self.parts])
         rows = np.empty((ends[-1], self.parts[0][0].shape[1]))
         for (features, values), end in zip(self.parts, ends, strict=True):

@@ -19,7 +19,8 @@ from trex.moments.weighting import check_rank, efficient_root, j_test
 
 _MAX_RESTARTS = 8
 _SETTLING_STEPS = 6
-_NEAR = 1e-2  # in widths
+# In widths: a search's last moves, and a move across which the steps still suit.
+_NEAR, _SHORT = 1e-4, 3.0
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ def remembered(function: Callable[[Array], T], most: int = 1000) -> Callable[[Ar
 
 def mean_covariance(rows: Array, vcov: Vcov, n_params: int) -> Covariance:
     """The covariance of the mean of moment rows, of shape (n, q)."""
-    return meat(rows / len(rows), vcov, n_params)
+    return meat(rows, vcov, n_params).mapped(np.eye(rows.shape[1]) / len(rows))
 
 
 class Minimum(NamedTuple):
@@ -67,6 +68,9 @@ class Criterion:
         """Minimise ‖root · ḡ(θ)‖². Steps sized far from the minimum are sized again there."""
         for _ in range(_MAX_RESTARTS):
             theta, converged = self._search(root, start.theta, start.steps)
+            is_short = (np.abs(theta - start.theta) < _SHORT * start.steps.widths).all()
+            if converged and start.converged and is_short and not start.steps.staircase:
+                return Minimum(theta, start.steps, True)
             steps = self._steps(theta, start.steps.widths)
             resized = np.abs(np.log2(steps.differences / start.steps.differences)).max() > 3
             if converged and not resized:

@@ -29,7 +29,7 @@ from trex.moments.weighting import check_order, efficient_root, given_root
 _WEIGHTINGS = ("two-step", "iterated", "identity")
 _MAX_REWEIGHTINGS = 200
 _SETTLED = 1e-7  # in widths, which are about standard errors
-_FIRST_TOLERANCE = 1e-4  # the first step's error reaches the second only through W
+_FIRST_TOLERANCE = 1e-3  # the first step's error reaches the second only through W
 
 
 def gmm(
@@ -114,8 +114,12 @@ def gmm(
     def rows(theta: Array) -> Array:
         return output(theta) if instruments is None else z * output(theta)
 
+    def mean(theta: Array) -> Array:
+        at_start = np.array_equal(theta, parameters.start)
+        return (means(output(theta)) if at_start else function.summary(means, theta)).ravel()
+
     criterion = Criterion(
-        remembered(lambda theta: function.summary(means, theta).ravel()),
+        remembered(mean),
         remembered(lambda theta: mean_covariance(rows(theta), vcov, 0)),
         parameters,
         names,
