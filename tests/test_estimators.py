@@ -196,3 +196,11 @@ def test_columns_with_integer_labels_are_matched_by_them(labelled):
     np.testing.assert_allclose(model.result_.predict(x[[2020, 2019]]), model.predict(x))
     with pytest.raises(ValueError, match="same order"):
         model.predict(x[[2020, 2019]])
+
+
+def test_a_group_with_no_variance_has_a_standard_error_of_zero_and_not_nan():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        group = 1.0 * (rng.random((200, 1)) < 0.3)
+        model = trex.MRegression("squared").fit(group, group[:, 0] * rng.normal(size=200))
+        assert 0 <= model.std_errors_[0] < 1e-7 < model.std_errors_[1]

@@ -60,10 +60,11 @@ class _Regression(RegressorMixin, BaseEstimator, ABC):
         self.beta_[kept] = solution.beta
         self.covariance_ = np.zeros((len(self.beta_),) * 2)
         self.covariance_[kept[:, None], kept] = self.result_.covariance.matrix
-        self.std_errors_ = np.sqrt(self.covariance_.diagonal())
+        self.std_errors_ = np.sqrt(np.maximum(self.covariance_.diagonal(), 0))
         self.coef_, self.intercept_ = self.beta_[first:], float(self.beta_[0]) if first else 0.0
         self.score_, self.info_ = solution.psi, solution.information
-        self.residuals_ = solution.errors.copy()
+        errors = solution.errors
+        self.residuals_ = errors.copy() if errors is solution.resid else errors
         self.fitted_values_ = design.y - self.residuals_
         self.converged_, self.n_iter_ = solution.converged, max(solution.n_iter, 1)
         return self

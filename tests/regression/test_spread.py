@@ -110,3 +110,16 @@ def test_lad_with_a_spread_keeps_its_precision_when_the_line_is_wrong():
     weighted = trex.regress(formula, data, "absolute", weights=1 / fit.spread)
     assert_allclose(fit.params, weighted.params, rtol=1e-4)
     assert (fit.bse / weighted.bse).between(0.7, 1.6).all()
+
+
+@pytest.mark.parametrize("n", [600, 13_000])
+@pytest.mark.parametrize("loss", ["antitonic", "huber", "absolute"])
+def test_the_size_of_a_wild_response_does_not_reach_the_standard_errors(loss, n):
+    data = simulate(n)
+    far, wild = (
+        trex.regress(
+            "y ~ x + w", data.assign(y=data.y + size * (data.index < 3)), loss, spread="fitted"
+        )
+        for size in (1e3, 1e10)
+    )
+    assert_allclose(wild.bse, far.bse, rtol=0.01)

@@ -61,8 +61,9 @@ def is_symmetric(residuals: Distribution, free_centre: bool = True) -> bool:
     covariance = np.dot(ramps * mass, ramps.T)
     root = inverse_root(covariance + tuning.SYMMETRY_RIDGE * np.diag(covariance.diagonal()))[0]
     for _ in range(3 if free_centre else 1):
-        means = root @ ((r - centre).clip(-widths, widths) @ mass)
-        slopes = root @ ((np.abs(r - centre) < widths * JUST_OVER) @ mass)
+        centred = r - centre
+        means = root @ (np.minimum(np.maximum(centred, -widths), widths) @ mass)
+        slopes = root @ ((np.abs(centred) < widths * JUST_OVER) @ mass)
         step = free_centre * float(slopes @ means / (slopes @ slopes or 1))
         centre, unexplained = centre + step, means - step * slopes
     # It takes more evidence where more is at stake: between two humps a median is all but useless.

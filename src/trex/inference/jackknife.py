@@ -156,10 +156,13 @@ def _gather(build_hat: Callable[..., Hat], large: Mask, small: Mask, *block: Any
 
 
 def _grams(root: Array, codes: Index, wanted: Index) -> Array:
-    order = codes.argsort(kind="stable")
-    ends = zip(*codes[order].searchsorted([wanted, wanted + 1]), strict=True)
-    grams = [weighted_gram(root.take(order[start:stop], axis=1), None) for start, stop in ends]
-    return np.reshape(grams, (-1, len(root), len(root)))
+    if not wanted.size:
+        return np.zeros((0, len(root), len(root)))
+    # NumPy sorts small integers in linear time.
+    order = codes.astype(np.min_scalar_type(codes.max(initial=0))).argsort(kind="stable")
+    ends, rows = codes[order].searchsorted([wanted, wanted + 1]).T.tolist(), root.T.copy()[order]
+    grams = [weighted_gram(rows[start:stop].T, None) for start, stop in ends]
+    return np.array(grams)
 
 
 def _absorbed_shares(moments: MomentRows, groups: Groups, heavy: Mask) -> Array | None:

@@ -104,14 +104,17 @@ class ScoreEquation:
     def terms(self, at: Point) -> Terms:
         block, pull = at.block, self.pull
         psi = np.array(on_rows(pull.psi, block.reliance)(at.resid), dtype=float)
-        curvature = self.curvature(block, at.resid, 1.0 if at.pooling is None else at.pooling)
+        pooling = 1.0 if at.pooling is None else at.pooling
+        curvature = self.curvature(block, at.resid, pooling)
         derivatives = {
             "theta": weighted_gram(at.z, block.weighted(curvature)),
             "centre": -np.dot(at.z, block.weighted(np.ones(len(psi))))[:, None],
         }
         if at.spread:
             # A wider σ shrinks both a row's regressors and its residual. Its overall level is idle.
-            change = block.weighted(curvature * at.resid - psi)
+            # The pooled share of −ψ′r is taken as −ψ, which a wild residual cannot inflate.
+            own = self.curvature(block, at.resid, 0.0) * at.resid
+            change = block.weighted((1 - pooling) * own - (1 + pooling) * psi)
             derivatives["spread"] = np.dot(at.z * change, at.spread.v.T)
             derivatives["spread"][:, 0] = 0
         return Terms(at.z, psi, derivatives)

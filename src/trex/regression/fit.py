@@ -60,6 +60,7 @@ def solve(model: Model) -> Solution:
         if fit.exact or loss.has_settled(first, fit):
             break
         if model.spread is not None and fit.spread and not remaining:
+            fit = replace(fit, spread=fit.spread.without_sizes())
             fit = standardise(fit, model.spread)
         fit = replace(loss.refit(fit, final=not remaining), spread=fit.spread)
         steps.append((fit.converged, fit.n_iter))

@@ -18,26 +18,31 @@ from trex.regression.solution import Spread
 _PLAIN, _IDLE_RIDGE = 0.05, 1e-4
 
 
-def is_plain(first: Spread, n: int) -> bool:
-    """Among n rows. The evidence grows with them, and the ridge falls with its square."""
-    shrinkage = first.penalty[-1] / first.curvature
-    return bool(shrinkage < min(_PLAIN, _IDLE_RIDGE * (n / first.design.rows.n) ** 2))
+def idle_ridge(first: Spread | None, n: int) -> float:
+    """The ridge on n rows if the spread is plain, and otherwise 0.
+
+    The evidence grows with the rows, and the ridge falls with its square.
+    """
+    if first is None or first.penalty[-1] >= _PLAIN * first.curvature:
+        return 0.0
+    ridge = first.penalty[-1] * (first.design.rows.n / n) ** 2
+    return ridge if ridge < _IDLE_RIDGE * first.curvature else 0.0
 
 
 def sampled_spread(
-    constant: ConstantSpread, counted: Design, folded: ArrayLike = (), known_plain: bool = False
+    constant: ConstantSpread, counted: Design, folded: ArrayLike = (), ridge: float = 0.0
 ) -> Spread | None:
-    """The fit to a sample of the log sizes, if the spread is plain."""
+    """The fit to a sample of the log sizes, if that or a given `ridge` shows a plain spread."""
     if not counted.is_ample:
         return None
     sample = replace(counted.sample(), nobs=counted.nobs)
     design = in_basis(sample, clipped_basis(sample, folded))
     first = constant.first_step(design)
-    if not (known_plain or (first and is_plain(first, counted.rows.n))):
+    ridge = ridge or idle_ridge(first, counted.rows.n)
+    if not ridge:
         return None
     start = first.gamma if first else constant.level * np.eye(design.rank)[0]
-    # A trace of a ridge keeps the Hessian positive.
-    penalty = np.append(0, np.full(design.rank - 1, _IDLE_RIDGE / 10 * constant.curvature))
+    penalty = np.append(0, np.full(design.rank - 1, ridge))
     return minimum(constant.spread(design, start, penalty), TOLERANCE * design.lightest_weight)
 
 
@@ -48,12 +53,12 @@ def widened(sampled: Spread, counted: Design) -> Spread:
     return replace(sampled, design=in_basis(counted, sampled.design.affine), hessian_guess=guess)
 
 
-def one_step(sampled: Spread, counted: Design) -> tuple[Spread, Survey]:
+def one_step(start: Spread, sample: Design) -> tuple[Spread, Survey]:
     """Newton's step on all of the rows, and their survey, moved as the step moves the sample's."""
-    start, n = widened(sampled, counted), counted.rows.n
+    n = start.design.rows.n
     sums = survey(start.design, start.gamma)
     gradient = sums.gradient / n + start.penalty * start.gamma
     gamma = start.gamma - np.linalg.solve(start.curvature * start.hessian_guess, gradient)
-    before, after = (survey(sampled.design, each).products for each in (start.gamma, gamma))
-    products = sums.products + (after - before) * n / sampled.design.rows.n
+    before, after = (survey(sample, each).products for each in (start.gamma, gamma))
+    products = sums.products + (after - before) * n / sample.rows.n
     return replace(start, gamma=gamma), sums._replace(products=products, total=0.0)

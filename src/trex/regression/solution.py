@@ -1,6 +1,6 @@
 """One record for a fit on its way and for a finished one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -43,6 +43,10 @@ class Spread:
     hessian_guess: Array
     mean: float = 0.0
     scale: Column = None
+
+    def without_sizes(self) -> "Spread":
+        """All that the next σ needs of this one. The sizes would add to the peak of memory."""
+        return replace(self, design=replace(self.design, y=None))
 
     @property
     def coefficients(self) -> Array:
@@ -100,7 +104,9 @@ class Solution:
         """The residuals at θ are computed unless they are given."""
         resid = design.residuals(theta, absorbed) if resid is None else resid
         distribution = design.distribution(resid)
-        exact = np.abs(distribution.values[[0, -1]]).max() <= EXACT * design.rounding(theta)
+        exact = max(-distribution.values[0], distribution.values[-1]) <= EXACT * design.rounding(
+            theta
+        )
         return cls(design, theta, score, resid, distribution, bool(exact), absorbed=absorbed)
 
     @cached_property

@@ -16,13 +16,13 @@ from trex._typing import Array, Column
 from trex.regression.design import Block, Design
 from trex.regression.design.clipped import clipped_basis, in_basis
 from trex.regression.equations import SpreadEquation
-from trex.regression.plain_spread import is_plain, one_step, sampled_spread, widened
+from trex.regression.plain_spread import idle_ridge, one_step, sampled_spread, widened
 from trex.regression.sizes import SIZE_SCORE, ConstantSpread, Survey, log_size, minimum, survey
 from trex.regression.solution import Solution, Spread
 
 # With ample rows, Newton's tolerances for each coefficient of the first σ and of the last.
 _FIRST_TOL, _LAST_TOL = 0.1, 0.001
-# A bend this close to its limit is judged on the exact line.
+# A bend this close to its limit is judged after a second step.
 _CLOSE_CALL = 0.1
 
 
@@ -60,6 +60,7 @@ def fit_spread(fit: Solution, regressors: Design) -> Spread | None:
     """None unless the residuals' size follows the regressors by more than chance would give."""
     typical = float(fit.distribution.distance_from(0).quantile(0.75))
     floor = max(tuning.LEAST_SIZE * typical, fit.design.tie_width / 2)
+    floor = floor or (fit.spread.floor if fit.spread else 0.0)
     if not (floor and regressors.sds.any()):
         return None
     hat = fit.design.noticeable_hat
@@ -98,18 +99,14 @@ def _line(
         flat = survey(counted, constant.level)
         if not (first := constant.first_step(counted, flat)):
             return None, flat
-        if is_plain(first, counted.rows.n):
-            sampled = sampled_spread(constant, counted, known_plain=True)
-    if not sampled:
-        line = _shrunk(constant, counted, regressors)
-    else:
-        line, sums = one_step(sampled, counted)
+        if ridge := idle_ridge(first, counted.rows.n):
+            sampled = sampled_spread(constant, counted, ridge=ridge)
+    if sampled:
+        line, sums = one_step(widened(sampled, counted), sampled.design)
         loose, strict = (constant.bends(counted, sums, 1 + by * _CLOSE_CALL) for by in (-1, 1))
-        if len(loose) == len(strict):
-            return line, sums
-        line = minimum(line)
-    if line:
-        return line, survey(line.design, line.gamma)
+        return (line, sums) if len(loose) == len(strict) else one_step(line, sampled.design)
+    if shrunk := _shrunk(constant, counted, regressors):
+        return shrunk, survey(shrunk.design, shrunk.gamma)
     return None, flat or survey(counted, constant.level)
 
 

@@ -29,7 +29,7 @@ class Distribution:
     @classmethod
     def of(cls, values: Array, weights: Array | None = None) -> "Distribution":
         if weights is None or (weights == 1).all():
-            return cls(np.sort(values), np.full(len(values), 1 / len(values)), len(values))
+            return _Equal(np.sort(values), _equal_masses(len(values))[0], len(values))
         order = values.argsort(kind="stable")
         order = order[weights[order] > 0]
         mass = weights[order] / weights.sum()
@@ -50,10 +50,29 @@ class Distribution:
         return Distribution(distance[order], self.mass[order], self.size)
 
     def shifted(self, by: float) -> Self:
-        return replace(self, values=self.values + by)
+        return replace(self, values=self.values + by) if by else self
 
     def mean(self, at_values: ArrayLike) -> float:
         return float(np.dot(self.mass, at_values))
+
+
+class _Equal(Distribution):
+    """Values of equal mass. A small fit makes a dozen of these, which share what they can."""
+
+    @cached_property
+    def _levels(self) -> Array:
+        return _equal_masses(len(self.values))[1]
+
+    def distance_from(self, centre: float) -> Distribution:
+        return _Equal(np.sort(np.abs(self.values - centre)), self.mass, self.size)
+
+
+@lru_cache(maxsize=1)
+def _equal_masses(n: int) -> Array:
+    """The masses of n values, and the mass below the middle of each."""
+    shared = np.array([np.full(n, 1 / n), (np.arange(n) + 0.5) / n])
+    shared.flags.writeable = False
+    return shared
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from trex._typing import Array, Column, Index
 from trex.rows.protocol import add
 from trex.rows.threads import threaded_sum
 
-_BLOCK_ENTRIES = 600_000
+_BLOCK_ENTRIES = 500_000
 _FEWEST_ROWS, _MOST_ROWS = 2_048, 65_536
 
 # glibc keeps freed memory only up to twice the largest array that it has seen freed. Without this

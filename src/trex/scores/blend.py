@@ -1,7 +1,9 @@
 """A sharp score that gives way to a smooth one at rows on which a coefficient rests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from trex._typing import Array
@@ -22,16 +24,21 @@ class Blend:
     shares: Array | float = 0.0
 
     def __call__(self, r: ArrayLike) -> Array:
-        return self._mix(self.sharp(r), self.smooth(r))
+        return self._mix(PiecewiseLinear.__call__, r)
 
     def derivative(self, r: ArrayLike) -> Array:
-        return self._mix(self.sharp.derivative(r), self.smooth.derivative(r))
+        return self._mix(PiecewiseLinear.derivative, r)
 
     def loss(self, r: ArrayLike) -> Array:
-        return self._mix(self.sharp.loss(r), self.smooth.loss(r))
+        return self._mix(PiecewiseLinear.loss, r)
 
-    def _mix(self, sharp: Array, smooth: Array) -> Array:
-        return sharp + self.shares * (smooth - sharp)
+    def _mix(self, method: Callable[[PiecewiseLinear, ArrayLike], Array], r: ArrayLike) -> Array:
+        values = method(self.sharp, r)
+        if isinstance(self.shares, np.ndarray):
+            rows = np.flatnonzero(self.shares > 0)
+            smooth = method(self.smooth, np.asarray(r)[rows])
+            values[rows] += self.shares[rows] * (smooth - values[rows])
+        return values
 
 
 def on_rows(score: Score, reliance: Array | None) -> Score:

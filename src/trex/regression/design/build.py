@@ -54,9 +54,7 @@ def build_design(
         )
     affine, to_beta, has_constant = whiten(factor, kept)
     raw = factor.raw
-    # The intercept depends on the origin of x, and the fit at the mean of x does not.
-    contrasts = np.vstack([np.eye(int(intercept), len(kept)), to_beta[kept[int(intercept) :]]])
-    sampler = Sampler(rows, x, weights, affine, contrasts)
+    sampler = Sampler(rows, x, weights, affine, to_beta[kept], intercept)
     design = Design(
         rows=rows,
         x=x,

@@ -12,22 +12,22 @@ import numpy as np
 from trex._typing import Array
 from trex.regression.design.block import Block
 from trex.regression.design.data import Design
+from trex.regression.design.sample import unit_contrasts
 
 # No score is so sharp that a coefficient needs more rows than this.
 _PLENTY = 1_000
+# A sample that misses the tail of a regressor may overstate its rows by this factor.
+_DOUBT = 3
 
 
 def with_reliance(design: Design) -> Design:
-    contrasts = design.to_beta / np.linalg.norm(design.to_beta, axis=1, keepdims=True)
-    if design.intercept:
-        # The intercept depends on the origin of x, and the fit at the mean of x does not.
-        contrasts[0] = np.eye(design.rank)[0]
+    contrasts = unit_contrasts(design.to_beta, design.intercept)
     if design.sampler:
         index, _, counts = design.sampler.sample
         weights = None if design.weights is None else design.rows.take(design.weights, index)
         sample = replace(design.sample(), weights=weights)
         total, squares = sample.sum(partial(_variance_sums, contrasts), counts)
-        contrasts = contrasts[total**2 <= _PLENTY * squares]
+        contrasts = contrasts[total**2 <= _DOUBT * _PLENTY * squares]
         if not len(contrasts):
             return design
     total, squares = design.sum(partial(_variance_sums, contrasts), None)

@@ -31,18 +31,19 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """`contrasts` maps the coordinates of `affine` to the coefficients."""
+    """`to_beta` maps the coordinates of `affine` to the coefficients, any `intercept` first."""
 
     rows: Rows
     x: Column
     weights: Column
     affine: Affine
-    contrasts: Array
+    to_beta: Array
+    intercept: bool
 
     @property
     def size(self) -> int:
         """A Newton step from m rows' fit misses by about √(nk)/m standard errors."""
-        rank = self.contrasts.shape[1]
+        rank = self.to_beta.shape[1]
         return max(SAMPLE_ROWS, 10 * rank, int(2.5 * (self.rows.n * rank) ** 0.5))
 
     @cached_property
@@ -62,7 +63,7 @@ class Sampler:
 
     def _scarce(self, x: Array, weights: Array | None) -> Affine | None:
         """Maps a row to the roots of its chances, one for each coefficient that needs more rows."""
-        contrasts = self.contrasts.T / np.linalg.norm(self.contrasts, axis=1)
+        contrasts = unit_contrasts(self.to_beta, self.intercept).T
         shares = _shares(self.affine.transformed(x, contrasts)[1], x, weights)
         total, squares = shares.sum(axis=1), np.einsum("ij,ij->i", shares, shares)
         # A sample that misses a rare dummy lacks most of that coefficient's variance.
@@ -74,6 +75,15 @@ class Sampler:
 
     def _weights_at(self, index: Index) -> Array | None:
         return None if self.weights is None else self.rows.take(self.weights, index)
+
+
+def unit_contrasts(to_beta: Array, intercept: bool) -> Array:
+    """Each coefficient's direction among the orthonormal coordinates."""
+    contrasts = to_beta / np.linalg.norm(to_beta, axis=1, keepdims=True)
+    if intercept:
+        # The intercept depends on the origin of x, and the fit at the mean of x does not.
+        contrasts[0] = np.eye(1, to_beta.shape[1])
+    return contrasts
 
 
 def _shares(along: Affine, x: Array, weights: Array | None) -> Array:

@@ -38,9 +38,9 @@ def resolve_loss(
         option = named[str(option)]
     require_name_or_level("target", target, TARGETS)
     if isinstance(option, Antitonic):
-        loss: Loss = (
-            replace(option, target=target) if option.target == "auto" else option
-        )._resolved()
+        if option.target == "auto" and target != "auto":
+            option = replace(option, target=target)
+        loss: Loss = option._resolved()
     else:
         loss = _fixed(option, limits)
     if target != "auto" and loss.target != ("median" if target == 0.5 else target):

@@ -48,8 +48,9 @@ def typical_slope(score: Score, residuals: Distribution) -> float:
     """The mean of −ψ′, or a positive stand-in where that vanishes."""
     mean_slope = -residuals.mean(score.derivative(residuals.values))
     # No residual may happen to lie where a sharp score bends, but its secant still shows the bend.
-    low, high = residuals.quantile([0.05, 0.95])
-    secant = -np.diff(score(np.array([low, high])))[0] / (high - low) if high > low else 0.0
+    span = residuals.quantile([0.05, 0.95])
+    (low, high), (first, last) = span.tolist(), np.asarray(score(span)).tolist()
+    secant = (first - last) / (high - low) if high > low else 0.0
     if mean_slope > secant / 100:
         return mean_slope
     ends = residuals.values[[0, -1]]
