@@ -188,6 +188,8 @@ def test_series_are_matched_by_label_after_the_fit_too(labelled):
     np.testing.assert_allclose(one, other)
     with pytest.raises(ValueError, match="labels of X's rows in another order"):
         model.fit(x, y[shuffled.index])
+    with pytest.raises(ValueError, match="labels of X's rows in another order"):
+        plain.result_.with_vcov(trex.Cluster(firms[shuffled.index]))
 
 
 def test_columns_with_integer_labels_are_matched_by_them(labelled):

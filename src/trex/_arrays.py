@@ -6,26 +6,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from trex._checks import aligned, row_labels
 from trex.rows import is_dask
-
-
-def beside(X: Any, name: str, values: Any) -> Any:
-    """`values`, in the order of X's rows if both have labels."""
-    index, own = row_labels(X, default=False), row_labels(values, default=False)
-    # X's default index may be its rows' labels, or what was left when they were stripped.
-    if index is None and own is not None and (default := row_labels(X)) is not None:
-        is_shuffled = len(own) == len(default) and own.is_unique and own.isin(default).all()
-        if is_shuffled:
-            raise ambiguous_order(name)
-    return aligned(name, values, index)
-
-
-def ambiguous_order(name: str) -> ValueError:
-    return ValueError(
-        f"{name} has the labels of X's rows in another order. Pass .to_numpy() to match them by "
-        "position, or .loc[X.index] to match them by label."
-    )
 
 
 def unmasked(name: str, values: Any) -> Any:

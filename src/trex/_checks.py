@@ -71,7 +71,13 @@ def row_labels(values: Any, default: bool = True) -> Any:
 
     if not isinstance(values, pd.Series | pd.DataFrame):
         return None
-    return values.index if default or not values.index.equals(pd.RangeIndex(len(values))) else None
+    return values.index if default or not _is_default(values.index) else None
+
+
+def _is_default(index: Any) -> bool:
+    import pandas as pd
+
+    return index.equals(pd.RangeIndex(len(index)))
 
 
 def matching(name: str, labels: Any, wanted: Any) -> Index | slice:
@@ -98,6 +104,24 @@ def aligned(name: str, values: Any, index: Any) -> Any:
     """`values`, with the rows of a pandas object put in the order of `index`, if there is one."""
     labels = row_labels(values)
     return values if labels is None else values.iloc[matching(name, labels, index)]
+
+
+def beside(index: Any, name: str, values: Any) -> Any:
+    """`values`, in the order of the rows of an X with this `index`, if both have labels."""
+    if index is None or not _is_default(index):
+        return aligned(name, values, index)
+    # X's default index may be its rows' labels, or what was left when they were stripped.
+    own = row_labels(values, default=False)
+    if own is not None and len(own) == len(index) and own.is_unique and own.isin(index).all():
+        raise ambiguous_order(name)
+    return values
+
+
+def ambiguous_order(name: str) -> ValueError:
+    return ValueError(
+        f"{name} has the labels of X's rows in another order. Pass .to_numpy() to match them by "
+        "position, or .loc[X.index] to match them by label."
+    )
 
 
 def warn_unconverged(message: str) -> None:

@@ -8,6 +8,7 @@ from trex._typing import Array
 _SINGULAR = 1e-12
 # NumPy runs at full speed along rows of at least so many entries.
 _LONG_ROW = 8_192
+# So many short rows are summed as one.
 _JOINED = 128
 
 
@@ -52,7 +53,8 @@ def column_sums(x: Array, weights: Array) -> Array:
 
 def column_means(x: Array) -> Array:
     """Sums down short rows are slow, so a C-ordered x is seen as fewer, longer ones."""
-    count, (n, q) = len(x) // _JOINED * x.flags.c_contiguous, x.shape
+    n, q = x.shape
+    count = n // _JOINED if x.flags.c_contiguous else 0
     head, tail = x[: count * _JOINED].reshape(count, _JOINED * q), x[count * _JOINED :]
     return ((np.ones(count) @ head).reshape(_JOINED, q).sum(axis=0) + tail.sum(axis=0)) / n
 

@@ -10,8 +10,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from trex._arrays import ambiguous_order, beside, unmasked
-from trex._checks import as_floats, require_choice, require_level, row_labels
+from trex._arrays import unmasked
+from trex._checks import (
+    ambiguous_order,
+    as_floats,
+    beside,
+    require_choice,
+    require_level,
+    row_labels,
+)
 from trex._typing import Array, Column, Index
 from trex.frames import with_text_labels
 from trex.inference.options import Vcov, map_clusters
@@ -44,15 +51,16 @@ class _Regression(RegressorMixin, BaseEstimator, ABC):
         """
         loss = self._loss()
         require_choice("fit_intercept", self.fit_intercept, (True, False))
-        x, y = self._checked(with_text_labels(X), beside(X, "y", y))
-        weights: Column = beside(X, "sample_weight", sample_weight)
+        index = row_labels(X)
+        x, y = self._checked(with_text_labels(X), beside(index, "y", y))
+        weights: Column = beside(index, "sample_weight", sample_weight)
         if weights is not None and not is_dask(weights):
             weights = as_floats("sample_weight", weights)
-        vcov = map_clusters(self.vcov, partial(beside, X, "cluster"))
+        vcov = map_clusters(self.vcov, partial(beside, index, "cluster"))
         design = build_design(x, y, weights, bool(self.fit_intercept), self.leverage)
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
         fit = fit_regression(build_model(design, loss, self.spread), list(names), vcov)
-        self.result_ = replace(fit, row_labels=row_labels(X, default=False))
+        self.result_ = replace(fit, row_labels=index)
 
         solution, first = self.result_.solution, int(design.intercept)
         kept = self._kept
@@ -80,7 +88,9 @@ class _Regression(RegressorMixin, BaseEstimator, ABC):
         """The R² of `predict`. Any Series must have its rows in the order of X's."""
         # To reorder them would undo the shuffle of a permutation test.
         for name, values in ("y", y), ("sample_weight", sample_weight):
-            if row_labels(values) is not None and not beside(X, name, values).equals(values):
+            if row_labels(values) is None:
+                continue
+            if not beside(row_labels(X), name, values).equals(values):
                 raise ambiguous_order(name)
         return super().score(X, unmasked("y", y), sample_weight)
 

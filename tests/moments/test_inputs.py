@@ -163,3 +163,14 @@ def test_two_parameters_take_few_calls():
 
     assert trex.gmm(moments, [0.5, 2]).converged
     assert len(calls) <= 50
+
+
+def test_two_steps_end_in_one_place_from_any_start_even_if_one_moment_is_large():
+    rng = np.random.default_rng(8)
+    x, other = rng.standard_normal((2, 1_000))
+    counts, z = rng.poisson(np.exp(0.2 + 0.5 * x)), np.column_stack([x**0, x, other, 100 * x**2])
+    far, near = (
+        trex.gmm(lambda b: z * (counts - np.exp(b[0] + b[1] * x))[:, None], start)
+        for start in ([0, 0], [0.2, 0.5])
+    )
+    assert (abs(far.params - near.params) < 0.01 * near.bse).all()

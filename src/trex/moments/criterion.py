@@ -19,8 +19,8 @@ from trex.moments.weighting import check_rank, efficient_root, j_test
 
 _MAX_RESTARTS = 8
 _SETTLING_STEPS = 6
-# In widths: a search's last moves, and a move across which the steps still suit.
-_NEAR, _SHORT = 1e-4, 3.0
+_NEAR = 1e-4  # in widths; a one-sided difference is too coarse only for moves this short
+_SHORT = 30.0  # in widths; steps that suited one minimum still suit another this close
 
 T = TypeVar("T")
 

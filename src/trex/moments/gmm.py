@@ -29,7 +29,7 @@ from trex.moments.weighting import check_order, efficient_root, given_root
 _WEIGHTINGS = ("two-step", "iterated", "identity")
 _MAX_REWEIGHTINGS = 200
 _SETTLED = 1e-7  # in widths, which are about standard errors
-_FIRST_TOLERANCE = 1e-3  # the first step's error reaches the second only through W
+_FIRST_TOLERANCE = 1e-4  # the first step's error reaches the second only through W
 
 
 def gmm(

@@ -98,7 +98,8 @@ class ScoreEquation:
     def curvature(self, block: Block, resid: Array, pooling: Array | float) -> Array:
         """−ψ′, drawn the share `pooling` of the way to its mean."""
         smooth, mean = on_rows(self.pull.smooth, block.reliance), self.pull.mean_slope
-        mean += getattr(smooth, "shares", 0) * (self.smooth_slope - mean)
+        if (shares := getattr(smooth, "shares", None)) is not None:
+            mean += shares * (self.smooth_slope - mean)
         return pooling * mean - (1 - pooling) * smooth.derivative(resid)
 
     def terms(self, at: Point) -> Terms:

@@ -13,9 +13,10 @@ from trex.regression.design.clipped import clipped_basis, in_basis
 from trex.regression.sizes import TOLERANCE, ConstantSpread, Ridge, Survey, minimum, survey
 from trex.regression.solution import Spread
 
-# A spread is plain if the rows at hand shrink it by less than the first share, and all of the
-# rows would shrink it by less than the second.
-_PLAIN, _IDLE_RIDGE = 0.05, 1e-4
+# The rows at hand must shrink a plain spread by less than this share.
+_PLAIN = 0.05
+# All of the rows must shrink it by less than this, so that the sample's own luck hardly matters.
+_IDLE_RIDGE = 1e-4
 
 
 def idle_ridge(first: Spread | None, n: int) -> float:
@@ -33,7 +34,7 @@ def sampled_spread(
     constant: ConstantSpread, counted: Design, folded: ArrayLike = (), ridge: float = 0.0
 ) -> Spread | None:
     """The fit to a sample of the log sizes, if that or a given `ridge` shows a plain spread."""
-    if not counted.is_ample:
+    if not (counted.sampler and counted.is_ample):
         return None
     sample = replace(counted.sample(), nobs=counted.nobs)
     design = in_basis(sample, clipped_basis(sample, folded))
@@ -43,7 +44,8 @@ def sampled_spread(
         return None
     start = first.gamma if first else constant.level * np.eye(design.rank)[0]
     penalty = np.append(0, np.full(design.rank - 1, ridge))
-    return minimum(constant.spread(design, start, penalty), TOLERANCE * design.lightest_weight)
+    tol = TOLERANCE * counted.sampler.sample.least_weight
+    return minimum(constant.spread(design, start, penalty), tol)
 
 
 def widened(sampled: Spread, counted: Design) -> Spread:
@@ -54,11 +56,15 @@ def widened(sampled: Spread, counted: Design) -> Spread:
 
 
 def one_step(start: Spread, sample: Design) -> tuple[Spread, Survey]:
-    """Newton's step on all of the rows, and their survey, moved as the step moves the sample's."""
+    """Newton's step on all of the rows, and a survey that shows the bends which it leaves.
+
+    The rows are surveyed before the step. The `sample` shows how the step changes their sums.
+    """
     n = start.design.rows.n
     sums = survey(start.design, start.gamma)
     gradient = sums.gradient / n + start.penalty * start.gamma
     gamma = start.gamma - np.linalg.solve(start.curvature * start.hessian_guess, gradient)
     before, after = (survey(sample, each).products for each in (start.gamma, gamma))
     products = sums.products + (after - before) * n / sample.rows.n
+    # The step solves the constant's equation, which is that the scores add up to zero.
     return replace(start, gamma=gamma), sums._replace(products=products, total=0.0)

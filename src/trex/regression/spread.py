@@ -20,7 +20,7 @@ from trex.regression.plain_spread import idle_ridge, one_step, sampled_spread, w
 from trex.regression.sizes import SIZE_SCORE, ConstantSpread, Survey, log_size, minimum, survey
 from trex.regression.solution import Solution, Spread
 
-# With ample rows, Newton's tolerances for each coefficient of the first σ and of the last.
+# With ample rows, Newton's tolerance for each coefficient. The last σ's error reaches θ directly.
 _FIRST_TOL, _LAST_TOL = 0.1, 0.001
 # A bend this close to its limit is judged after a second step.
 _CLOSE_CALL = 0.1

@@ -21,7 +21,7 @@ class Blend:
     sharp: PiecewiseLinear
     smooth: PiecewiseLinear
     onset: float
-    shares: Array | float = 0.0
+    shares: Array | None = None
 
     def __call__(self, r: ArrayLike) -> Array:
         return self._mix(PiecewiseLinear.__call__, r)
@@ -34,7 +34,7 @@ class Blend:
 
     def _mix(self, method: Callable[[PiecewiseLinear, ArrayLike], Array], r: ArrayLike) -> Array:
         values = method(self.sharp, r)
-        if isinstance(self.shares, np.ndarray):
+        if self.shares is not None:
             rows = np.flatnonzero(self.shares > 0)
             smooth = method(self.smooth, np.asarray(r)[rows])
             values[rows] += self.shares[rows] * (smooth - values[rows])

@@ -55,7 +55,7 @@ class Affine:
         return self.transform.T @ _shifted_gram(self.shift, x, weights) @ self.transform
 
     def prepared(self, x: Array) -> tuple["Affine", Array]:
-        """The basis and the matrix for one block."""
+        """A block needs no work before its products, unlike one of a `ClippedBasis`."""
         return self, x
 
     def transformed(self, x: Column, by: Array) -> tuple[Column, "Affine"]:

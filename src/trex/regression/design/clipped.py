@@ -101,7 +101,7 @@ def clipped_basis(design: Design, folded: ArrayLike = ()) -> ClippedBasis:
 
 
 def in_basis(design: Design, basis: ClippedBasis) -> Design:
-    """The regression of the same y on the `basis`."""
+    """The regression of the same y on the `basis`. Its `to_beta` leaves out the bends."""
     transform = basis.line.transform
     return replace(
         design,

@@ -48,7 +48,7 @@ class Design:
     matrix, basis
         Z's blocks come from `basis` applied to `matrix`. A small Z is simply stored.
     affine
-        Maps rows of x to those of Z, before any `scale`.
+        Maps rows of x to those of Z, before any `scale`: an `Affine`, or a `ClippedBasis` for σ.
     magnitude
         Bounds the size of the terms that make up Zθ, as `magnitude @ |θ|`.
     means, sds
@@ -261,11 +261,6 @@ class Design:
     def rough_tolerance(self) -> float:
         """A Newton decrement from which one step will do for a fit that only starts the rounds."""
         return tuning.ROUGH_MOVE**2 * self.nobs if self.is_ample else 0.0
-
-    @property
-    def lightest_weight(self) -> float:
-        """A sample's rarest rows have this weight, which shrinks their part in a decrement."""
-        return 1.0 if self.weights is None else float(self.weights[self.weights > 0].min())
 
     def sample(self, sampler: Sampler | None = None) -> "Design":
         """The rows that its own or another `sampler` holds, in the same coordinates."""

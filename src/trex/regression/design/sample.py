@@ -15,8 +15,10 @@ from trex.regression.design.basis import Affine
 from trex.rows import Rows
 from trex.rows.distribution import SAMPLE_ROWS, sample_index
 
-# A coefficient that rests on fewer of the sampled rows than the first number draws the second.
-_FEW, _EXTRA = 100, 600
+# A coefficient that rests on fewer of the sampled rows than this is scarce.
+_FEW = 100
+# Each scarce coefficient draws about so many rows of its own.
+_EXTRA = 600
 # 2³² over the golden ratio. Its multiples wrap round evenly, and share no period with the data.
 _GOLDEN = np.uint32(2_654_435_769)
 
@@ -28,10 +30,18 @@ class Sample(NamedTuple):
     x: Array
     counts: Array
 
+    @property
+    def least_weight(self) -> float:
+        """The rarest rows count for so little in a Newton decrement, and so must its tolerance."""
+        return float(self.counts.min() / self.counts.mean())
+
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """`to_beta` maps the coordinates of `affine` to the coefficients, any `intercept` first."""
+    """Draws a design's `Sample` when it is first wanted, and keeps it for the design's copies.
+
+    `to_beta` maps the coordinates of `affine` to the coefficients, with any `intercept` first.
+    """
 
     rows: Rows
     x: Column

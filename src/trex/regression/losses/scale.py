@@ -67,10 +67,10 @@ def follow_scale(
     elif design.effects:
         absorbed = design.absorbed()
         fit = Solution.at(design, design.least_squares(absorbed), Linear(), absorbed)
-    elif design.is_large:
+    elif design.sampler:
         # A sample's fit is off by a standard error of its own, however well it is solved.
-        sample = design.sample()
-        sampled = follow_scale(sample, c, scale_of, _PILOT_ROUNDS, sample.lightest_weight, 0.05)
+        rough = design.sampler.sample.least_weight
+        sampled = follow_scale(design.sample(), c, scale_of, _PILOT_ROUNDS, rough, slack=0.05)
         fit = replace(
             Solution.at(design, sampled.theta, sampled.score), hessian_guess=sampled.hessian_guess
         )

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from trex._checks import aligned
+from trex._checks import beside
 from trex._linalg import weighted_sum
 from trex._typing import Array, Column
 from trex.inference.options import Groups, Vcov, map_clusters, resolve
@@ -108,7 +108,7 @@ class LinearResult(Estimates, ABC):
         self._require_unchanged()
         if self.source:
             return self._with_resolved(self.source.resolve(vcov))
-        vcov = map_clusters(vcov, lambda ids: aligned("cluster", ids, self.row_labels))
+        vcov = map_clusters(vcov, partial(beside, self.row_labels, "cluster"))
         return self._with_resolved(resolve(vcov, self.solution.design.rows.n))
 
     def predict(
