@@ -49,14 +49,14 @@ def simulate(n, p, kind="t3"):
     x, errors = rng.normal(size=(n, p)), rng.standard_t(3, n)
     if kind == "skewed errors":
         errors = rng.lognormal(size=n)
-    elif kind == "spread varies":
+    elif kind.startswith("spread varies"):
         errors *= np.exp(x[:, 0] / 2)
     elif kind == "skewed, spread varies":
         errors = rng.lognormal(size=n) * np.exp(x[:, 0] / 2)
-    elif kind == "rare dummy":
-        x[:, 0] = np.isin(np.arange(n), rng.choice(n, 3))
+    if kind.endswith("rare dummy"):
+        x[:, -1] = np.isin(np.arange(n), rng.choice(n, 3))
     y = x.sum(axis=1) + errors
-    if kind == "badly scaled":
+    if "badly scaled" in kind:
         x *= np.logspace(-9, 9, p)
     elif kind == "large offset":
         x[:, 0] += 1e8
@@ -111,10 +111,9 @@ def flights():
 
 def hard_inputs():
     """Time over lstsq's, at 10⁶ × 20 and on the flights."""
-    kinds = "skewed errors", "rare dummy", "badly scaled", "large offset", "spread varies"
-    tables = {
-        kind: partial(simulate, LARGE, 20, kind) for kind in ("t3", *kinds, "skewed, spread varies")
-    }
+    kinds = ["t3", "skewed errors", "rare dummy", "badly scaled", "large offset", "spread varies"]
+    kinds += ["spread varies, badly scaled, rare dummy", "skewed, spread varies"]
+    tables = {kind: partial(simulate, LARGE, 20, kind) for kind in kinds}
     rows = {}
     for kind, table in (tables | {"flights": flights}).items():
         x, y = table()

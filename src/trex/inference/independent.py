@@ -29,10 +29,11 @@ def independent_meat(moments: MomentRows, kind: str) -> tuple[Covariance, Any]:
         require_choice("vcov", kind, ("robust", "HC0", "HC1"), "trex.Cluster(...), trex.HAC(...)")
         kind = "HC1" if kind == "robust" else kind
     contrasts = moments.contrasts if kind == "robust" else None
-    task = partial(_outer, moments.build, LEVERAGE_POWER[kind], contrasts)
+    unit = None if contrasts is None else contrasts / np.linalg.norm(contrasts, axis=1)[:, None]
+    task = partial(_outer, moments.build, LEVERAGE_POWER[kind], unit)
     outer, heavy, sums = moments.rows.sum(task, *moments.columns)
     df = moments.df
-    if contrasts is None:
+    if contrasts is None or unit is None:
         return Covariance(outer * (moments.nobs / df if kind == "HC1" else 1), df, kind), sums
     found, (fourth_powers, concentration) = Covariance(outer, df, "robust (HC3)"), heavy
     if not fourth_powers.any():
@@ -41,7 +42,6 @@ def independent_meat(moments: MomentRows, kind: str) -> tuple[Covariance, Any]:
     if moments.weighted:
         # Under sampling weights the errors' own variance is Z′W²Z, which takes a pass to find.
         variance = _hat_sum(moments, _squared_weight_gram)
-    unit = _of_length_one(contrasts)
     total = np.einsum("ij,ij->i", unit @ variance, unit)
     own = np.maximum(total**2 / np.maximum(fourth_powers, 1e-30 * total**2), 1)
     own = np.where(own < tuning.FEW_ROWS * df, own, df)
@@ -95,11 +95,7 @@ def _heavy_rows(hat: Hat, contrasts: Array) -> tuple[Array, Array]:
     own = hat.own if hat.weights is None else hat.own * np.maximum(hat.weights, 1)
     heavy = np.flatnonzero(own > _NEGLIGIBLE)
     root = hat.root(heavy)
-    squares = (_of_length_one(contrasts) @ root) ** 2
+    squares = (contrasts @ root) ** 2
     if hat.weights is not None:
         squares *= hat.weights[heavy]
     return np.einsum("ij,ij->i", squares, squares), _concentration(root)
-
-
-def _of_length_one(contrasts: Array) -> Array:
-    return contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)

@@ -169,7 +169,8 @@ class SpreadEquation:
     def terms(self, at: Point) -> Terms:
         assert at.spread
         v, resid, weights = at.spread
-        curvature = -self.score.derivative(resid) * weights
+        score = self.score(resid)
+        curvature = -self.score.derivative(resid, score) * weights
         # Half the log of r² + floor² has this slope in r, less its allowance for leverage.
         scale = 1 if at.block.scale is None else at.block.scale
         along = at.resid / (at.resid**2 + (self.floor / scale) ** 2)
@@ -179,4 +180,4 @@ class SpreadEquation:
         }
         if at.block.weights is not None:
             weights = weights / np.where(weights > 0, at.block.weights, 1)
-        return Terms(v, self.score(resid) * weights, derivatives)
+        return Terms(v, score * weights, derivatives)

@@ -1,5 +1,6 @@
 """The residuals' log sizes, the score that a spread solves on them, and the tests of a spread."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,10 +26,13 @@ class _LogSize:
     """The score of t = log(|r|/σ)."""
 
     def __call__(self, t: Array) -> Array:
-        return _MEAN_SIZE - np.exp(np.minimum(t, np.log(tuning.LARGEST_SIZE)))
+        return _MEAN_SIZE - np.exp(np.minimum(t, math.log(tuning.LARGEST_SIZE)))
 
-    def derivative(self, t: Array) -> Array:
-        return (self(t) - _MEAN_SIZE) * (t < np.log(tuning.LARGEST_SIZE))
+    def derivative(self, t: Array, score: Array | None = None) -> Array:
+        """The `score` at t saves finding it again."""
+        return ((self(t) if score is None else score) - _MEAN_SIZE) * (
+            t < math.log(tuning.LARGEST_SIZE)
+        )
 
 
 SIZE_SCORE = _LogSize()
@@ -120,8 +124,9 @@ class ConstantSpread:
         sizes = distribution(design.rows, design.y, design.weights, unit=1.0)
         level = float(sizes.quantile(0.68))
         for _ in range(3):
-            curvature = max(-sizes.mean(SIZE_SCORE.derivative(sizes.values - level)), 0.1)
-            level -= sizes.mean(SIZE_SCORE(sizes.values - level)) / curvature
+            score = SIZE_SCORE(t := sizes.values - level)
+            curvature = max(-sizes.mean(SIZE_SCORE.derivative(t, score)), 0.1)
+            level -= sizes.mean(score) / curvature
         return cls(level, curvature, independent, floor)
 
     def first_step(self, design: Design, origin: Slope | Survey | None = None) -> Spread | None:

@@ -55,7 +55,10 @@ class PiecewiseLinear:
     def __call__(self, r: ArrayLike) -> Array:
         r = np.asarray(r, dtype=float).clip(self.knots[0], self.knots[-1])
         piece = self._piece(r)
-        return self._offsets.take(piece, mode="clip") + self._slopes.take(piece, mode="clip") * r
+        values = self._slopes.take(piece, mode="clip")
+        values *= r
+        values += self._offsets.take(piece, mode="clip")
+        return values
 
     def derivative(self, r: ArrayLike) -> Array:
         return self._slopes.take(self._piece(np.asarray(r, dtype=float)), mode="clip")
@@ -70,8 +73,10 @@ class PiecewiseLinear:
     def _piece(self, r: Array) -> Index:
         if not self._even:
             return self.knots.searchsorted(r, side="right")
-        step = (self.knots[-1] - self.knots[0]) / (self.knots.size - 1)
-        position = (r - (self.knots[0] - step)) * (1 / step)
+        first, last = self.knots.item(0), self.knots.item(-1)
+        step = (last - first) / (self.knots.size - 1)
+        position = r - (first - step)
+        position *= 1 / step
         # fmin, unlike clip, also sends NaN to a valid piece.
         return np.maximum(np.fmin(position, self.knots.size), 0).astype(np.intp)
 
