@@ -47,9 +47,10 @@ def test_a_large_fit_is_the_same_without_its_shortcuts_and_in_any_row_order(kind
         assert_allclose(other.std_errors_, quick.std_errors_, rtol=0.02)
 
 
-def test_a_large_fits_spread_has_geometric_mean_one_and_is_the_one_that_it_predicts_with():
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_fits_spread_has_geometric_mean_one_and_is_the_one_it_predicts_with(weighted):
     x, y = simulate("U shape", 80_000)
-    weights = np.exp(x[:, 1] / 2)
+    weights = np.exp(x[:, 1] / 2) if weighted else None
     fit = ASM().fit(x, y, weights).result_
     assert np.average(np.log(fit.spread), weights=weights) == pytest.approx(0, abs=1e-9)
     bounds = fit.predict(x[:50], "prediction")
@@ -77,6 +78,16 @@ def test_a_fit_takes_less_than_a_third_of_the_memory_of_x(kind):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 3
+
+
+def test_the_pilot_is_not_rough_where_a_coefficient_rests_on_few_rows(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = np.exp(2 * rng.normal(size=(60_000, 1)))
+    x = np.column_stack([x, rng.normal(size=len(x)), np.arange(len(x)) % 2_000 == 1])
+    y = np.sqrt(x[:, 0]) + np.exp(x[:, 1]) * rng.lognormal(size=len(x))
+    quick = ASM().fit(x, y)
+    monkeypatch.setattr(tuning, "ROUGH_MOVE", 0)
+    assert_allclose(ASM().fit(x, y).beta_, quick.beta_, rtol=1e-9)
 
 
 def test_the_rounds_stop_when_the_pilot_was_good_and_go_on_when_it_was_not():

@@ -34,7 +34,8 @@ def sampled_spread(
     constant: ConstantSpread, counted: Design, folded: ArrayLike = (), ridge: float = 0.0
 ) -> Spread | None:
     """The fit to a sample of the log sizes, if that or a given `ridge` shows a plain spread."""
-    if not (counted.sampler and counted.is_ample):
+    # Under uneven weights a sample is worth too few rows.
+    if not (counted.sampler and counted.is_ample) or counted.weights is not None:
         return None
     sample = replace(counted.sample(), nobs=counted.nobs)
     design = in_basis(sample, clipped_basis(sample, folded))

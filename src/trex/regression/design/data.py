@@ -259,8 +259,11 @@ class Design:
 
     @property
     def rough_tolerance(self) -> float:
-        """A Newton decrement from which one step will do for a fit that only starts the rounds."""
-        return tuning.ROUGH_MOVE**2 * self.nobs if self.is_ample else 0.0
+        """A Newton decrement from which one step will do for a fit that only starts the rounds.
+
+        A coefficient that rests on few rows has a small gradient however far off it is.
+        """
+        return tuning.ROUGH_MOVE**2 * self.nobs if self.is_ample and self.reliance is None else 0.0
 
     def sample(self, sampler: Sampler | None = None) -> "Design":
         """The rows that its own or another `sampler` holds, in the same coordinates."""
