@@ -62,7 +62,7 @@ def is_symmetric(residuals: Distribution, free_centre: bool = True) -> bool:
     root = inverse_root(covariance + tuning.SYMMETRY_RIDGE * np.diag(covariance.diagonal()))[0]
     for _ in range(3 if free_centre else 1):
         centred = r - centre
-        means = root @ (np.minimum(np.maximum(centred, -widths), widths) @ mass)
+        means = root @ (centred.clip(-widths, widths) @ mass)
         slopes = root @ ((np.abs(centred) < widths * JUST_OVER) @ mass)
         step = free_centre * float(slopes @ means / (slopes @ slopes or 1))
         centre, unexplained = centre + step, means - step * slopes

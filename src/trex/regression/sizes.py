@@ -30,9 +30,8 @@ class _LogSize:
 
     def derivative(self, t: Array, score: Array | None = None) -> Array:
         """The `score` at t saves finding it again."""
-        return ((self(t) if score is None else score) - _MEAN_SIZE) * (
-            t < math.log(tuning.LARGEST_SIZE)
-        )
+        score = self(t) if score is None else score
+        return (score - _MEAN_SIZE) * (t < math.log(tuning.LARGEST_SIZE))
 
 
 SIZE_SCORE = _LogSize()

@@ -104,9 +104,8 @@ class Solution:
         """The residuals at θ are computed unless they are given."""
         resid = design.residuals(theta, absorbed) if resid is None else resid
         distribution = design.distribution(resid)
-        exact = max(-distribution.values[0], distribution.values[-1]) <= EXACT * design.rounding(
-            theta
-        )
+        largest = max(-distribution.values[0], distribution.values[-1])
+        exact = largest <= EXACT * design.rounding(theta)
         return cls(design, theta, score, resid, distribution, bool(exact), absorbed=absorbed)
 
     @cached_property

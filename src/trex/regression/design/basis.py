@@ -52,7 +52,7 @@ class Affine:
         """Z′WZ."""
         if self.nearly_collinear:
             return weighted_gram(self.columns(x), weights)
-        return self.transform.T @ _shifted_gram(self.shift, x, weights) @ self.transform
+        return self.transform.T @ shifted_gram(self.shift, x, weights) @ self.transform
 
     def prepared(self, x: Array) -> tuple["Affine", Array]:
         """A block needs no work before its products, unlike one of a `ClippedBasis`."""
@@ -114,7 +114,7 @@ def triangle(rows: Rows, x: Column, weights: Column) -> Triangle:
     if (factor := _safe_factor(gram)) is not None:
         return Triangle(factor, None)
     shift = gram[0, 1:] / gram[0, 0]
-    centred = rows.sum(partial(_shifted_gram, shift), x, weights) / rows.n
+    centred = rows.sum(partial(shifted_gram, shift), x, weights) / rows.n
     if (factor := _safe_factor(centred)) is not None:
         return Triangle(factor, shift)
     stacked = rows.sum(partial(_block_triangle, shift), x, weights, least=20 * len(gram))
@@ -197,7 +197,8 @@ def gram_with_ones(x: Array, weights: Array | None) -> Array:
     return gram
 
 
-def _shifted_gram(shift: Array | None, x: Array, weights: Array | None) -> Array:
+def shifted_gram(shift: Array | None, x: Array, weights: Array | None) -> Array:
+    """`gram_with_ones` of X − shift."""
     return gram_with_ones(_less(x, shift), weights)
 
 

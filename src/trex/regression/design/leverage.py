@@ -8,7 +8,7 @@ from scipy.special import chdtr, chdtri
 
 from trex._linalg import by_column, inverse_root
 from trex._typing import Array, Column
-from trex.regression.design.basis import gram_with_ones
+from trex.regression.design.basis import shifted_gram
 from trex.rows import Rows
 from trex.rows.distribution import JUST_OVER, Distribution, distribution, sample_index
 
@@ -73,10 +73,7 @@ def _gram_change(
     """After the first step few rows join or leave the core, so only those are summed."""
     change = core if before is None else np.subtract(core, before, dtype=float)
     joined, left = (
-        gram_with_ones(
-            by_column(np.subtract, x[moved], centre),
-            None if weights is None else weights[moved],
-        )
+        shifted_gram(centre, x[moved], None if weights is None else weights[moved])
         for moved in (np.flatnonzero(change > 0), np.flatnonzero(change < 0))
     )
     return joined - left

@@ -180,8 +180,9 @@ def _high_leverage(design: Design, solution: Solution, index: pd.Index) -> pd.Da
     slopes = max(design.rank - design.has_constant, 1)
     cut = (design.has_constant + chdtri(slopes, _LEVERAGE_TAIL)) / design.nobs
     positions = np.asarray(np.flatnonzero(leverage > cut))
-    resid = rows.take(solution.errors, positions)
-    low, high = design.distribution(solution.errors).quantile([0.25, 0.75])
+    errors = solution.errors
+    resid = rows.take(errors, positions)
+    low, high = design.distribution(errors).quantile([0.25, 0.75])
     fence = _FENCE * max(high - low, design.tie_width)
     outlier = ((resid < low - fence) | (resid > high + fence)) & (not solution.exact)
     columns = {
